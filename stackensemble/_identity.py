@@ -1,0 +1,111 @@
+"""Names for work that may be reused, given only where its inputs are known with certainty.
+
+A value is named by the hash of its pickle. Code is never hashed: a class or function counts only
+if it comes from an installed distribution, and anything else has no name and is recomputed.
+"""
+
+import hashlib
+import os
+import pickle
+import random
+import site
+import sys
+from contextlib import suppress
+from functools import cache
+from types import FunctionType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+from sklearn import get_config
+
+from ._shared import is_shared
+from ._version import __version__
+
+
+def digest(*values: Any) -> str | None:
+    """Hash the values, or return None if they hold code that could change under the same name."""
+    checksum = hashlib.sha256(_environment())
+    pickler = _VettingPickler(SimpleNamespace(write=checksum.update), protocol=5)
+    pickler.fast = True  # Equal values must hash alike whether or not they are one object.
+    try:
+        pickler.dump(values)
+    except Exception:  # Whatever cannot be pickled, for whatever reason, has no name.
+        return None
+    return checksum.hexdigest()
+
+
+def settings_digest(estimator: Any) -> str | None:
+    """Name an unfitted estimator together with the files that its parameters point to."""
+    outside = []
+    for part in nested(estimator):
+        params = part.get_params(deep=False)
+        # These two packages draw unseeded numbers from NumPy's global generator, where the
+        # caller can see whether a fit drew any. Of the others nothing is known.
+        watched = _package(type(part)) in ("sklearn", "stackensemble")
+        if params.get("random_state", 0) is None and not watched:
+            return None
+        outside += [file_state(p) for p in params.values() if isinstance(p, str | os.PathLike)]
+        if hasattr(part, "external_state"):
+            outside.append(part.external_state())
+    return digest(estimator, outside, get_config())
+
+
+def nested(estimator: Any) -> list[Any]:
+    """The estimator and every estimator among its parameters, at any depth."""
+    values = [estimator, *estimator.get_params(deep=True).values()]
+    return [v for v in values if hasattr(v, "get_params") and not isinstance(v, type)]
+
+
+def file_state(path: str | os.PathLike[str]) -> list[tuple[Any, ...]]:
+    """Facts that change whenever a file, or a file in a folder, does. Empty if there is none."""
+    with suppress(OSError, ValueError):
+        path = os.path.abspath(path)
+        files = sorted(entry.path for entry in os.scandir(path)) if os.path.isdir(path) else [path]
+        stats = [(file, os.stat(file)) for file in files if os.path.isfile(file)]
+        return [(file, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for file, s in stats]
+    return []
+
+
+class _VettingPickler(pickle.Pickler):
+    def reducer_override(self, obj: Any) -> Any:
+        if is_shared(obj):
+            return str, (obj["sha256"],)
+        if isinstance(obj, type | FunctionType) and not _is_installed(obj):
+            raise pickle.PicklingError(f"{obj!r} is not from an installed distribution")
+        return NotImplemented
+
+
+def _package(code: Any) -> str:
+    return str(code.__module__).partition(".")[0]
+
+
+def _is_installed(code: Any) -> bool:
+    package = _package(code)
+    if package == "stackensemble" or package in sys.stdlib_module_names:
+        return True
+    file = getattr(sys.modules.get(code.__module__), "__file__", None) or ""
+    return package != "__main__" and file.startswith(_site_folders())
+
+
+@cache
+def _site_folders() -> tuple[str, ...]:
+    folders = [*site.getsitepackages(), site.getusersitepackages()]
+    return tuple(os.path.join(folder, "") for folder in folders)
+
+
+@cache
+def _environment() -> bytes:
+    """Every installed version: upgrading anything, however indirect, renames all work."""
+    # The folder names carry the versions, so no metadata needs parsing.
+    names = sorted(
+        name
+        for folder in filter(os.path.isdir, _site_folders())
+        for name in os.listdir(folder)
+        if name.endswith((".dist-info", ".egg-info"))
+    )
+    return repr((__version__, sys.version, names)).encode()
+
+
+def global_random_state() -> tuple[Any, ...]:
+    """Changes when anything draws from the global generators, as unseeded estimators do."""
+    return pickle.dumps(np.random.get_state(legacy=False)), random.getstate()  # noqa: NPY002
