@@ -1,0 +1,1 @@
+"""The members: one estimator family a file."""

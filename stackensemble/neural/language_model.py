@@ -1,0 +1,133 @@
+"""Masked-language-model training, on only the part of the vocabulary that a corpus uses."""
+
+import copy
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import AutoModelForMaskedLM
+
+from .._splitting import hold_out, text_groups
+from . import hub
+from .batching import Sequences, lengths_of, pad
+from .tokenizing import describe_tokenizer, tokenize
+from .training import Objective, Options, evaluate, seeded, train
+
+
+def adapt(
+    model: str | os.PathLike[str],
+    texts: list[str],
+    folder: Path,
+    n_layers: int | None,
+    max_length: int,
+    mask_probability: float,
+    options: Options,
+) -> None:
+    with seeded(options):
+        network, tokenizer = _load(model, n_layers)
+        description = describe_tokenizer(tokenizer, network)
+        tokens = tokenize(description, texts, max_length)
+        rows, held = hold_out(
+            np.zeros(len(texts), int), text_groups(texts), options.validation_fraction, options.seed
+        )
+        masking = _Masking(network, description, tokenizer.mask_token_id, mask_probability, options)
+
+        def held_out_loss() -> dict[str, float]:
+            """Over the whole vocabulary, and with the same masks each time."""
+            if not len(held):
+                return {}
+            objective = masking.objective(tokens, np.arange(network.config.vocab_size))
+            return {"validation_loss": evaluate(network, objective, held, options)}
+
+        network.to(options.device)
+        history = [{"epoch": 0, **held_out_loss()}]
+        # Ids up to the padding's keep their numbers, from which some models count positions.
+        fixed = [*range(description["padding"] + 1), *description["control"]]
+        used = np.union1d(np.concatenate(tokens), fixed)
+        with _only_rows(network, used):
+            history += train(network, masking.objective(tokens, used), rows, held[:0], options)
+        history[-1] |= held_out_loss()
+
+    # Written aside and then renamed, so that the folder is either whole or absent.
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch, hub.quiet():
+        draft = Path(scratch, "model")
+        network.cpu().save_pretrained(draft)
+        tokenizer.save_pretrained(draft)
+        (draft / "history.json").write_text(json.dumps(history, indent=1))
+        if folder.exists():
+            folder.rmdir()
+        draft.rename(folder)
+
+
+def _load(model: str | os.PathLike[str], n_layers: int | None) -> tuple[Any, Any]:
+    network, tokenizer, _ = hub.load_pretrained(AutoModelForMaskedLM, model)
+    if tokenizer.mask_token_id is None:
+        raise ValueError(f"The 'model' {os.fspath(model)!r} has no mask token to train with.")
+    if n_layers is not None:
+        config = copy.deepcopy(network.config)
+        hub.shorten(config, hub.check_depth(n_layers, config.num_hidden_layers))
+        with hub.quiet():
+            network = type(network).from_pretrained(
+                None, config=config, state_dict=network.state_dict()
+            )
+    hub.drop_attention_dropout(network)
+    return network, tokenizer
+
+
+@contextmanager
+def _only_rows(network: Any, used: np.ndarray) -> Iterator[None]:
+    """Shrink the input and output tables to some rows, then write those back into the whole."""
+    rows = torch.as_tensor(used, device=network.device)
+    output = network.get_output_embeddings()
+    tables = {network.get_input_embeddings().weight, output.weight, output.bias} - {None}
+    whole = {table: table.data for table in tables}
+    for table in tables:
+        table.data = table.data[rows]
+    yield
+    for table in tables:
+        table.data = whole[table].index_copy(0, rows, table.data)
+
+
+class _Masking:
+    """BERT's objective: of the chosen tokens, mask 80%, replace 10% and leave 10%."""
+
+    def __init__(
+        self, network: Any, tokenizer: dict[str, Any], mask_id: int, share: float, options: Options
+    ) -> None:
+        self.network, self.tokenizer, self.mask_id = network, tokenizer, mask_id
+        self.share, self.options = share, options
+
+    def objective(self, tokens: Sequences, vocabulary: np.ndarray) -> Objective:
+        """The loss of a network whose tables hold these rows of the vocabulary, in order."""
+        device, generator = self.options.device, np.random.default_rng(self.options.seed)
+        first, lengths = len(self.tokenizer["prefix"]), lengths_of(tokens)
+        inner = np.maximum(lengths - first - len(self.tokenizer["suffix"]), 1)
+        n_chosen = np.maximum(np.rint(inner * self.share), 1).astype(int)
+        tokens = [vocabulary.searchsorted(ids).tolist() for ids in tokens]
+        mask_id = int(vocabulary.searchsorted(self.mask_id))
+
+        def loss(rows: np.ndarray) -> torch.Tensor:
+            ids, mask = pad(tokens, rows, self.tokenizer["padding"], device)
+            picks = [generator.choice(inner[row], n_chosen[row], replace=False) for row in rows]
+            chosen = np.arange(len(rows)).repeat(n_chosen[rows]), first + np.concatenate(picks)
+            answers = ids[chosen]
+            dice = generator.random(len(answers))
+            strangers = generator.integers(len(vocabulary), size=len(answers))
+            shown = np.select([dice < 0.8, dice < 0.9], [mask_id, strangers], answers.cpu().numpy())
+            ids[chosen] = torch.as_tensor(shown, device=device)
+
+            def keep_chosen(module: Any, inputs: Any, outputs: Any) -> None:
+                outputs.last_hidden_state = outputs.last_hidden_state[chosen][None]
+
+            # The output layer is the largest, so it is shown only the positions that count.
+            with self.network.base_model.register_forward_hook(keep_chosen):
+                logits = self.network(input_ids=ids, attention_mask=mask.long()).logits[0]
+            return torch.nn.functional.cross_entropy(logits.float(), answers, reduction="sum")
+
+        return Objective(loss, n_chosen, lengths)
