@@ -1,0 +1,1 @@
+"""Composition of any scikit-learn classifiers. Nothing here knows a particular member."""
