@@ -90,11 +90,7 @@ SEED = (
 )
 SCORING = Rule(
     "a scorer, or a name from sklearn.metrics.get_scorer_names()",
-    lambda value: (
-        value in get_scorer_names()
-        if isinstance(value, str)
-        else callable(value) and not getattr(value, "__name__", "").endswith(("_score", "_loss"))
-    ),
+    lambda value: value in get_scorer_names() if isinstance(value, str) else callable(value),
 )
 CLASS_WEIGHT = (
     one_of("balanced")

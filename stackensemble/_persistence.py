@@ -35,10 +35,11 @@ def unseal(state: dict[str, Any], owner: str) -> dict[str, Any]:
 
 
 def _adopt_shared(attributes: dict[Any, Any]) -> None:
-    """Swap shared arrays for those that the process already holds, and rehash the others."""
+    """Hash shared arrays anew, and swap them for those that the process already holds."""
     for name, value in attributes.items():
         if is_shared(value):
-            attributes[name] = find_shared(value["sha256"]) or share(value["array"])
+            if value is not find_shared(value["sha256"]):
+                attributes[name] = share(value["array"])
         elif type(value) is dict:
             _adopt_shared(value)
 

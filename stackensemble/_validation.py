@@ -15,18 +15,19 @@ MAX_TEXT_LENGTH = 1_000_000
 MAX_CLASSES = 2_000
 
 _WHAT_TO_PASS = "Pass a list, array, Series or one-column frame of texts"
-# Controls, surrogates and invisible marks. The two joiners stay: they spell Indic and
-# Persian words, and emoji.
+# Controls, surrogates and invisible marks. The two joiners spell Indic and Persian words and
+# emoji, so they go only after a space or a Latin, Greek or Cyrillic letter.
 _INVISIBLE = re.compile(
     "[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u200b\u200e\u200f\u202a-\u202e"
     "\u2060-\u2069\ufeff\ud800-\udfff]"
 )
+_STRAY_JOINERS = re.compile(r"(?<![^\s\x00-\u052f])[\u200c\u200d]+")
 
 
 def tidy(text: str, *, spaces: bool = True) -> str:
     """Compose the text, drop what is invisible and leave single spaces between words."""
     if not text.isprintable():
-        text = _INVISIBLE.sub("", text)
+        text = _STRAY_JOINERS.sub("", _INVISIBLE.sub("", text))
     return unicodedata.normalize("NFC", " ".join(text.split()) if spaces else text)
 
 
@@ -107,7 +108,7 @@ def check_column(values: Any, name: str, length: int) -> np.ndarray:
         hint = " For several targets use MultiOutputClassifier." if column.ndim == 2 else ""
         raise ValueError(f"{name} must hold one value a row, got shape {column.shape}.{hint}")
     if len(column) != length:
-        raise ValueError(f"X has {length} rows but {name} has {len(column)}.")
+        raise ValueError(f"{name} has {len(column)} rows, but there are {length} samples.")
     _refuse_missing(pd.isna(column), name)
     if column.dtype == object:
         kind = pd.api.types.infer_dtype(column)

@@ -71,7 +71,7 @@ def make_ensemble(
         # These encoders' last layers are specialised for paraphrase, and classify less well.
         members["bert"] = BertEmbeddingClassifier(model, layer=-1 if encoder else 10)
     if preset == "accurate":
-        params |= {"cv": 0.2, "refit": list(members)}
+        params["refit"] = list(members)
         members["finetuned"] = FineTunedBertClassifier(
             model,
             n_layers=None if encoder else 4,

@@ -79,8 +79,6 @@ class Rows:
         return self.duplicates if self.groups is None else pd.factorize(self.groups)[0]
 
     def splits(self, cv: Any, seed: int) -> list[Split]:
-        if isinstance(cv, str) and cv == "in_sample":
-            return [(self.all, self.all)]
         if isinstance(cv, str):
             splits = k_fold(self.codes, self.units, 5, seed)
             splits = splits[: math.ceil(5 * ENOUGH_SCORED_ROWS / len(self.all))]

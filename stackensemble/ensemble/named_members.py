@@ -1,5 +1,7 @@
 """Lists of (name, estimator): checking them, setting their parameters, and combining them."""
 
+from collections.abc import Collection
+from difflib import get_close_matches
 from itertools import combinations
 from typing import Any, Self
 
@@ -56,6 +58,14 @@ def member_combinations(
     check_params("member_combinations", {"max_size": integer(min_size)}, locals())
     sizes = range(min_size, min(max_size, len(members)) + 1)
     return [list(chosen) for size in sizes for chosen in combinations(members, size)]
+
+
+def refuse_misspellings(parameter: str, named: Collection[str], members: Collection[str]) -> None:
+    """Other unknown names pass, since a search over combinations takes members away."""
+    unnamed = [name for name in members if name not in named]
+    for name in named:
+        if name not in members and (close := get_close_matches(name, unnamed, 1, cutoff=0.75)):
+            raise ValueError(f"{parameter!r} names no member {name!r}. Did you mean {close[0]!r}?")
 
 
 class NamedMembersMixin(Estimator):

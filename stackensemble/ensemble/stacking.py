@@ -1,6 +1,6 @@
 """The stacked ensemble."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -31,6 +31,7 @@ from .._params import (
     one_of,
 )
 from .._persistence import seal
+from .._splitting import Split
 from .._validation import check_rows, n_rows
 from ._combiner import Evidence, Scores, Settings, combine, features, fit_combiner, member_weights
 from ._cross_fitting import Member, cross_fit, gather_evidence
@@ -38,7 +39,7 @@ from ._leaderboard import leaderboard
 from ._member_io import METHODS, fit_keyword
 from ._member_scores import member_scores
 from ._rows import Rows
-from .named_members import MEMBERS, NamedMembers, NamedMembersMixin
+from .named_members import MEMBERS, NamedMembers, NamedMembersMixin, refuse_misspellings
 
 _METHOD = one_of("auto", *METHODS)
 _TREE_RULES = {
@@ -53,6 +54,7 @@ _TREE_RULES = {
     "reg_lambda": NON_NEGATIVE,
     "early_stopping_rounds": integer(1),
 }
+_ROWS_FOR_A_HOLD_OUT = 2_000
 #: Batches of these sizes have their scores kept: a search's test folds, not a service's requests.
 _REUSED_BATCHES = range(5, 200_001)
 
@@ -79,7 +81,8 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         What the decision rule is tuned for, and what `leaderboard` reports.
     refit : bool or list of str, default=True
         The members to fit again on all rows. The others keep the model of ``cv``'s one split,
-        and so are trained only once.
+        and so are trained only once. With ``cv="auto"`` that split is a 20% hold-out; but below
+        2,000 rows, where so few would mislead, there are folds and every member is refitted.
     prune : bool, default=False
         Leave members that add nothing to the blend out of the fitted model.
     search_once : bool, default=False
@@ -235,19 +238,12 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         """
         data, seed = Rows(X, y, sample_weight, groups, strata), draw_seed(self.random_state)
         settings = self._settings(data, seed)
-        cache, splits = Cache(self.memory), data.splits(self.cv, seed)
-        in_sample = isinstance(self.cv, str) and self.cv == "in_sample"
+        cache, estimators = Cache(self.memory), self._active_members()
+        methods = self._methods(estimators)
+        splits, refitted = self._plan(estimators, data, seed)
         members = [
-            Member(
-                name,
-                member,
-                self._method_of(name),
-                not in_sample and self._refits(name, len(splits)),
-                data,
-                splits,
-                cache,
-            )
-            for name, member in self._active_members().items()
+            Member(name, estimator, methods[name], name in refitted, data, splits, cache)
+            for name, estimator in estimators.items()
         ]
         cross_fit(members, self.search_once, cache, self.n_jobs, self.verbose)
         evidence = gather_evidence(members, data, splits, seed)
@@ -262,7 +258,8 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         self._reuse_keys_ = {member.name: member.model_key() for member in kept}
         self._n_parts_ = {member.name: len(evidence.scores[member.name]) for member in kept}
         self._costs_ = {member.name: member.costs() for member in members}
-        self._settings_, self._evidence_ = vars(settings), None if in_sample else vars(evidence)
+        self._settings_ = vars(settings)
+        self._evidence_ = None if self._cv_is("in_sample") else vars(evidence)
         return self
 
     def _settings(self, data: Rows, seed: int) -> Settings:
@@ -281,18 +278,37 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         settings.metric.check(weighted=weighted)
         return settings
 
-    def _method_of(self, name: str) -> str:
-        methods = self.stack_method
-        return methods.get(name, "auto") if isinstance(methods, dict) else methods
+    def _methods(self, names: Collection[str]) -> dict[str, str]:
+        if isinstance(self.stack_method, str):
+            return dict.fromkeys(names, self.stack_method)
+        refuse_misspellings("stack_method", self.stack_method, names)
+        return dict.fromkeys(names, "auto") | self.stack_method
 
-    def _refits(self, name: str, n_splits: int) -> bool:
-        refits = name in self.refit if isinstance(self.refit, list | tuple) else bool(self.refit)
-        if not refits and n_splits != 1:
+    def _plan(
+        self, names: Collection[str], data: Rows, seed: int
+    ) -> tuple[list[Split], Collection[str]]:
+        """The splits, and the members to fit on all rows as well."""
+        refitted = (
+            self.refit if isinstance(self.refit, list | tuple) else names if self.refit else []
+        )
+        refuse_misspellings("refit", refitted, names)
+        spared = [name for name in names if name not in refitted]
+        if self._cv_is("in_sample"):
+            return [(data.all, data.all)], []
+        if spared and self._cv_is("auto"):
+            if len(data.all) < _ROWS_FOR_A_HOLD_OUT:
+                return data.splits("auto", seed), names
+            return data.splits(0.2, seed), refitted
+        splits = data.splits(self.cv, seed)
+        if spared and len(splits) != 1:
             raise ValueError(
-                f"'refit' leaves out {name!r}, which needs a 'cv' of one split, such as 0.2. "
-                f"This one has {n_splits}."
+                f"'refit' leaves out {spared}, which needs a 'cv' of one split, such as 0.2. "
+                f"This one has {len(splits)}."
             )
-        return refits
+        return splits, refitted
+
+    def _cv_is(self, word: str) -> bool:
+        return isinstance(self.cv, str) and self.cv == word
 
     @property
     def named_estimators_(self) -> Bunch:

@@ -66,7 +66,7 @@ def word_rows(words: list[str], layout: dict[str, Any]) -> sparse.csr_array:
 def mean_rows(
     texts: list[str], layout: dict[str, Any], fetch: Callable[[np.ndarray], np.ndarray]
 ) -> np.ndarray:
-    """Average the rows that each defused text uses, as a supervised model does. `fetch` reads rows."""
+    """Average the rows that each defused text uses, reading them through `fetch`."""
     ids: dict[str, int] = {}
     tokens: list[int] = []
     bounds = [0]

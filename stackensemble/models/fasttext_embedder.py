@@ -109,16 +109,17 @@ class FastTextEmbedder(TransformerMixin, Estimator):
 
     def _read_corpus(self) -> list[str]:
         assert self.corpus is not None
-        return check_texts(Path(self.corpus).read_text("utf-8-sig").split("\n"))
+        lines = Path(self.corpus).read_text("utf-8-sig").split("\n")
+        return list(filter(None, check_texts(lines)))
 
     def _train(self, texts: list[str]) -> tuple[dict[str, Any], np.ndarray]:
         if self.drop_script is not None:
             inside = compiled(script_pattern(self.drop_script)).search
             outside = compiled(rf"(?!{script_pattern(self.drop_script)})\p{{L}}").search
             texts = [text for text in texts if outside(text) or not inside(text)]
-        lines = [" ".join(self._words(text)) for text in texts if text]
-        if not lines:
+        if not texts:
             raise ValueError("There is no text to learn vectors from.")
+        lines = [" ".join(self._words(text)) for text in texts]
         n_words = sum(line.count(" ") + 1 for line in lines)
         settings = {
             name: getattr(self, name) for name in ("model", "dim", "lr", "ws", "minn", "maxn")

@@ -1,0 +1,126 @@
+"""Data, tiny encoders and the registry of small estimators that the tests share."""
+
+import subprocess
+import sys
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+
+import stackensemble as se
+from stackensemble.datasets import load_sample_reviews
+
+TEXTS, LABELS = load_sample_reviews(target="type", return_X_y=True)
+X, Y = TEXTS[:60], LABELS[:60]
+NEW = TEXTS[60:72]
+UNTIDY = [
+    *["", "   ", None, np.nan, pd.NA, 42, 3.5, "😀🔥", "a\x00b", "\ud83d lone", "ze\u200bro"],
+    *["line\nbreak\r\n", "__label__0 </s> [SEP] <pad>", "~", "ഭക്ഷണം", "好吃", "x" * 3000],
+]
+
+
+def make_encoder(folder, *, kind="bert", layers=2, seed=0):
+    """Save a tiny random masked language model, with a vocabulary from the sample reviews."""
+    import torch
+    import transformers
+
+    words = Counter(word for text in TEXTS for word in text.lower().split() if word.isalpha())
+    common = sorted(words, key=lambda word: (-words[word], word))[:400]
+    letters = list("abcdefghijklmnopqrstuvwxyzáéíóúñ.,!?<>/[]")
+    sizes = {"hidden_size": 16, "num_attention_heads": 2, "intermediate_size": 32}
+    if kind == "bert":
+        special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+        pieces = dict.fromkeys([*special, *letters, *(f"##{c}" for c in letters), *common])
+        tokenizer = transformers.BertTokenizer({piece: i for i, piece in enumerate(pieces)})
+        config = transformers.BertConfig(max_position_embeddings=64, **sizes)
+    else:
+        special = [(piece, 0.0) for piece in ("<s>", "<pad>", "</s>", "<unk>", "<mask>")]
+        pieces = [(piece, -5.0) for piece in ["▁", *letters, *(f"▁{word}" for word in common)]]
+        tokenizer = transformers.XLMRobertaTokenizer(special + pieces)
+        config = transformers.XLMRobertaConfig(max_position_embeddings=66, **sizes)
+    config.vocab_size, config.num_hidden_layers = len(tokenizer), layers
+    torch.manual_seed(seed)
+    transformers.AutoModelForMaskedLM.from_config(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
+
+
+def small_fasttext(**params):
+    return se.FastTextClassifier(**{"epoch": 15, "bucket": 2000} | params)
+
+
+def small_embedder():
+    return se.FastTextEmbedder(dim=8, epoch=1, bucket=500)
+
+
+def linear_members():
+    return [("mtc", se.MicroTCClassifier()), ("nb", se.NBSVMClassifier())]
+
+
+#: By name, a function from an encoder's folder to a small instance.
+CLASSIFIERS = {
+    "microtc": lambda _: se.MicroTCClassifier(),
+    "microtc_search": lambda _: se.MicroTCClassifier(n_trials=2, cv=2),
+    "nbsvm": lambda _: se.NBSVMClassifier(),
+    "fasttext": lambda _: small_fasttext(),
+    "bert_logistic": lambda model: se.BertEmbeddingClassifier(model),
+    "bert_mlp": lambda model: se.BertEmbeddingClassifier(model, head="mlp", epochs=2),
+    "finetuned": lambda model: se.FineTunedBertClassifier(
+        model, n_layers=1, epochs=1, extra_features=se.RuleFeatures()
+    ),
+    "bilstm": lambda _: se.BiLSTMClassifier(small_embedder(), hidden_size=4, epochs=1),
+    "bagging": lambda _: se.SubsetBaggingWrapper(se.NBSVMClassifier(), 2, weighting="validation"),
+    "stack": lambda _: se.StackingXGBClassifier(linear_members(), cv=3),
+}
+TRANSFORMERS = {
+    "vectorizer": lambda _: se.MicroTCVectorizer(token_list=[-1, 3]),
+    "embedder": lambda model: se.BertEmbedder(model),
+    "hitext": lambda _: small_embedder(),
+    "normalizer": lambda _: se.TextNormalizer(case="lower", emoji="spell", punctuation="remove"),
+    "transliterator": lambda _: se.Transliterator("malayalam"),
+    "rules": lambda _: se.RuleFeatures(),
+}
+ESTIMATORS = CLASSIFIERS | TRANSFORMERS
+
+
+def output(model, X):
+    """The most detailed answer of a classifier or a transformer, as an array."""
+    result = model.predict_proba(X) if hasattr(model, "predict") else model.transform(X)
+    return result.toarray() if hasattr(result, "toarray") else result
+
+
+def assert_same(first, second, atol=1e-5):
+    if first.dtype == object:
+        assert first.tolist() == second.tolist()
+    else:
+        np.testing.assert_allclose(first, second, atol=atol)
+
+
+def run_python(code, *args, **kwargs):
+    done = subprocess.run(
+        [sys.executable, "-c", code, *map(str, args)], capture_output=True, text=True, **kwargs
+    )
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+class Recorder(ClassifierMixin, BaseEstimator):
+    """Notes what it is fitted on and asked about, and answers at random by text."""
+
+    log = None
+
+    def fit(self, X, y, sample_weight=None):
+        self.classes_, self.seen_, self.weights_ = np.unique(y), list(X), sample_weight
+        return self
+
+    def predict_proba(self, X):
+        if Recorder.log is not None:
+            Recorder.log.append((self.seen_, list(X)))
+        seeds = (list(text.encode()) for text in X)
+        return np.array(
+            [np.random.default_rng(s).dirichlet([1] * len(self.classes_)) for s in seeds]
+        )
+
+    def predict(self, X):
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]

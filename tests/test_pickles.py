@@ -1,0 +1,109 @@
+import gzip
+import io
+import os
+import pickle
+import shutil
+from pathlib import Path
+
+import cloudpickle
+import joblib
+import numpy as np
+import pytest
+from sklearn.model_selection import GridSearchCV
+from support import ESTIMATORS, NEW, X, Y, assert_same, linear_members, output, run_python
+
+import stackensemble as se
+from stackensemble import _persistence
+
+SAMPLES = Path(__file__).parent / "data"
+
+READER = """
+import pickle, sys, joblib, numpy as np
+from pathlib import Path
+sys.path.insert(0, sys.argv[2])
+from support import NEW, assert_same, output
+for file in Path(sys.argv[1]).glob("*.saved"):
+    stored = joblib.load(file) if file.stem == "joblib" else pickle.loads(file.read_bytes())
+    for model, expected in stored:
+        assert_same(output(model, NEW), expected)
+    print(len(stored))
+"""
+
+
+def names_in(stored):
+    """The (module, name) of every class and function that a pickle refers to."""
+    names = set()
+
+    class Reader(pickle.Unpickler):
+        def find_class(self, module, name):
+            names.add((module, name))
+            return super().find_class(module, name)
+
+    Reader(io.BytesIO(stored)).load()
+    return names
+
+
+def test_everything_opens_in_a_new_process_with_nothing_else(deep_encoder, tmp_path):
+    folder = str(shutil.copytree(deep_encoder, tmp_path / "encoder"))
+    small = {"fasttext__epoch": 3, "cv": 0.3, "prune": False, "memory": tmp_path / "memory"}
+    models = [make(folder) for make in ESTIMATORS.values()]
+    models += [se.make_ensemble(**small)]
+    models += [se.make_ensemble(p, encoder=folder, **small) for p in ("balanced", "accurate")]
+    grid = {"estimators": se.member_combinations(linear_members())}
+    models += [GridSearchCV(se.StackingXGBClassifier(linear_members()), grid, cv=2)]
+    stored = [(model, output(model.fit(X, Y), NEW)) for model in models]
+
+    for module, name in names_in(pickle.dumps(stored)):
+        assert not module.startswith(("stackensemble.", "torch", "transformers", "xgboost"))
+        assert module != "stackensemble" or name in se.__all__
+    joblib.dump(stored, tmp_path / "joblib.saved")
+    for library in (pickle, cloudpickle):
+        (tmp_path / f"{library.__name__}.saved").write_bytes(library.dumps(stored))
+    shutil.rmtree(folder)
+    shutil.rmtree(tmp_path / "memory")
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "empty")}
+    done = run_python(READER, tmp_path, Path(__file__).parent, env=offline)
+    assert done.stdout.split() == [str(len(models))] * 3
+    assert not (tmp_path / "memory").exists()
+
+
+@pytest.mark.parametrize("version", range(1, _persistence.FORMAT_VERSION + 1))
+def test_samples_of_every_format_still_open(version):
+    texts, samples = pickle.loads(
+        gzip.decompress((SAMPLES / f"format{version}.pkl.gz").read_bytes())
+    )
+    assert len(samples) >= 16
+    for model, expected in samples.values():
+        assert_same(output(model, texts), expected, atol=1e-4)
+    assert "stack" in samples["stack"][0].leaderboard().index
+
+
+def test_a_newer_format_is_refused(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(_persistence, "FORMAT_VERSION", 99)
+        stored = pickle.dumps(se.NBSVMClassifier().fit(X, Y))
+    with pytest.raises(pickle.UnpicklingError, match=r"format 99.*Upgrade"):
+        pickle.loads(stored)
+
+
+@pytest.mark.parametrize("name", ["nbsvm", "fasttext", "embedder", "stack"])
+def test_damage_is_refused(name, encoder):
+    stored = pickle.dumps(ESTIMATORS[name](encoder).fit(X, Y))
+    with pytest.raises(pickle.UnpicklingError, match="truncated"):
+        pickle.loads(stored[: len(stored) // 2])
+    arrays = []
+    pickle.dumps(pickle.loads(stored), protocol=5, buffer_callback=arrays.append)
+    largest = max((array.raw().tobytes() for array in arrays), key=len)
+    damaged = bytearray(stored)
+    damaged[stored.index(largest) + 40] ^= 1
+    with pytest.raises(pickle.UnpicklingError, match="damaged"):
+        pickle.loads(damaged)
+
+
+def test_memory_mapped_pickles(tmp_path, encoder):
+    for name in ("stack", "fasttext", "finetuned"):
+        model = ESTIMATORS[name](encoder).fit(X, Y)
+        joblib.dump(model, tmp_path / name)
+        se.clear_cache()
+        mapped = joblib.load(tmp_path / name, mmap_mode="r")
+        np.testing.assert_array_equal(output(mapped, NEW), output(model, NEW))

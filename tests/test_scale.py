@@ -1,0 +1,82 @@
+"""Workers, clusters and large batches."""
+
+import os
+import signal
+import tracemalloc
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+from support import LABELS, NEW, TEXTS, X, Y, small_fasttext
+
+import stackensemble as se
+from stackensemble import _base
+from stackensemble.ensemble import _tasks
+
+
+def stack(**params):
+    members = [
+        ("mtc", se.SubsetBaggingWrapper(se.MicroTCClassifier(), 2, n_jobs=2)),
+        ("fasttext", small_fasttext()),
+    ]
+    return se.StackingXGBClassifier(members, **{"cv": 2, "memory": None} | params)
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return stack().fit(TEXTS, LABELS).predict_proba(NEW)
+
+
+def killer(marker):
+    """A member that kills the first worker to fit it. Local, so it is sent by value."""
+
+    class Killer(se.FastTextClassifier):
+        def _fit(self, *args):
+            if not os.path.exists(marker):
+                Path(marker).touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+            super()._fit(*args)
+
+    return Killer(**small_fasttext().get_params())
+
+
+@pytest.mark.parametrize("backend", ["loky", "threading"])
+def test_n_jobs_runs_one_flat_list_and_changes_nothing(spy, expected, backend):
+    calls = spy(_tasks.Parallel, "__call__")
+    with joblib.parallel_config(backend=backend):
+        model = stack(n_jobs=2, memory=True).fit(TEXTS, LABELS)
+    assert [call[0].n_dispatched_tasks for call in calls] == [(2 + 1) * 3]
+    np.testing.assert_array_equal(model.predict_proba(NEW), expected)
+    stack(n_jobs=2, memory=True).fit(TEXTS, LABELS)
+    assert len(calls) == 1
+
+
+def test_a_killed_worker_leaves_the_earlier_fit(tmp_path, expected):
+    model = stack(n_jobs=2).fit(TEXTS, LABELS)
+    with pytest.raises(RuntimeError, match="unexpectedly terminated"):
+        model.set_params(fasttext=killer(str(tmp_path / "killed"))).fit(X, Y)
+    np.testing.assert_array_equal(model.predict_proba(NEW), expected)
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_a_dask_cluster_survives_a_killed_worker(tmp_path, expected):
+    from distributed import Client
+
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": tmp_path}
+    with Client(n_workers=2, threads_per_worker=1, **local), joblib.parallel_config(backend="dask"):
+        model = stack().set_params(fasttext=killer(str(tmp_path / "killed"))).fit(TEXTS, LABELS)
+    assert (tmp_path / "killed").exists()
+    np.testing.assert_array_equal(model.predict_proba(NEW), expected)
+
+
+def test_prediction_memory_does_not_follow_the_batch(monkeypatch):
+    monkeypatch.setattr(_base, "CHUNK_ROWS", 300)
+    model, peaks = stack().fit(X, Y), []
+    for repeats in (1, 8):
+        tracemalloc.start()
+        probabilities = model.predict_proba(TEXTS * repeats)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.3 * peaks[0]
+    np.testing.assert_array_equal(probabilities[-300:], probabilities[:300])

@@ -1,0 +1,97 @@
+"""The presets, the published recipes and the plots."""
+
+import numpy as np
+import pytest
+from matplotlib import pyplot
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GridSearchCV
+from support import LABELS, NEW, TEXTS, UNTIDY, X, Y, linear_members
+
+import stackensemble as se
+from stackensemble import plotting, recipes
+from stackensemble.datasets import load_sample_reviews
+
+pytestmark = pytest.mark.usefixtures("tiny_hub")
+
+
+@pytest.mark.parametrize("preset", ["fast", "balanced", "accurate"])
+def test_presets_learn_from_untidy_sorted_upsampled_rows(preset):
+    rows = np.argsort(LABELS[:200], kind="stable").repeat(2)
+    texts = [TEXTS[row] for row in rows] + UNTIDY
+    model = se.make_ensemble(preset).fit(texts, [*LABELS[rows], *Y[: len(UNTIDY)]])
+    assert list(model.named_steps) == ["text", "stack"]
+    assert model.score(TEXTS[200:], LABELS[200:]) > 0.6
+    assert 0.5 < model[-1].leaderboard().score["stack"] < 0.9  # A leak of the twins would give 1.
+    assert len(model.predict(UNTIDY)) == len(UNTIDY)
+    assert len(model.predict([])) == 0
+
+
+@pytest.mark.parametrize("preset", ["fast", "accurate"])
+def test_presets_with_fewer_rows_than_folds(preset):
+    texts = ["muy bueno", "terrible place", "muy bueno!", "terrible, terrible"]
+    for n in (2, 4):
+        model = se.make_ensemble(preset).fit(texts[:n], [1, 0, 1, 0][:n])
+        assert model.predict(texts[:2]).tolist() == [1, 0]
+
+
+def test_an_unknown_preset():
+    with pytest.raises(ValueError, match="'fast', 'balanced', 'accurate'"):
+        se.make_ensemble("best")
+
+
+@pytest.mark.parametrize("n_subsets", [None, 2])
+def test_restmex(encoder, n_subsets):
+    frame = load_sample_reviews().frame[:60].rename(columns=str.title)
+    model = recipes.restmex_2023(encoder, n_subsets=n_subsets, mtc_trials=2, fasttext_seconds=0)
+    model.fit(frame, frame.Polarity, stack__strata=frame[["Type", "Country"]])
+    assert model.transform(frame).shape == (60, 5 * 3 * (n_subsets or 1))
+    assert model.score(frame, frame.Polarity) > 0.8
+
+
+def test_fire():
+    model = recipes.fire_2024("tamil", mtc_trials=2, fasttext_seconds=0.01)
+    small = {
+        f"{name}__model__{k}": 1 for name in ("native", "xlmr") for k in ("epochs", "n_layers")
+    }
+    model[-1].set_params(final_estimator__n_iter=1, **small)
+    assert model.fit(X, Y == "Hotel").transform(NEW).shape == (len(NEW), 5)
+    assert "max_depth" in model[-1].final_estimator_.best_params_
+
+
+@pytest.mark.parametrize("recipe", [recipes.sentimix_bilstm, recipes.sentimix_xlmr])
+def test_sentimix(recipe):
+    model = recipe(rule_features=True).set_params(model__epochs=1).fit(X, Y)
+    assert model.predict_proba(NEW).shape == (len(NEW), 3)
+
+
+@pytest.fixture
+def ax():
+    yield pyplot.subplots()[1]
+    pyplot.close("all")
+
+
+def test_leaderboard_and_combination_plots(ax):
+    stack = se.StackingXGBClassifier(linear_members(), cv=2)
+    board = stack.fit(X, Y).leaderboard()
+    plotting.plot_leaderboard(board, ax=ax)
+    assert [line.get_xdata()[0] for line in ax.lines] == board.score.tolist()
+    grid = {"estimators": se.member_combinations(linear_members()), "max_depth": [1, 2]}
+    search = GridSearchCV(stack, grid, cv=2).fit(X, Y)
+    points = {text.get_text(): text.xy for text in plotting.plot_combinations(search, board).texts}
+    assert points["mtc + nb"][0] == pytest.approx(board.fit_seconds["stack"])
+    assert max(score for _, score in points.values()) == search.best_score_
+
+
+def test_subset_plot(ax):
+    plotting.plot_subsets(se.NBSVMClassifier(), X, Y, n_subsets=[1, 2, 4], cv=2, ax=ax)
+    assert ax.lines[0].get_xdata().tolist() == [1, 2, 4]
+
+
+def test_roc_plot(ax):
+    model = se.NBSVMClassifier().fit(X, Y)
+    plotting.plot_roc_curves(model, TEXTS[60:], LABELS[60:], ax=ax)
+    for line, average in zip(ax.lines[3:], ("micro", "macro"), strict=True):
+        area = roc_auc_score(
+            LABELS[60:], model.predict_proba(TEXTS[60:]), multi_class="ovr", average=average
+        )
+        assert line.get_label() == f"{average} average (AUC = {area:.2f})"
