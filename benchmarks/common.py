@@ -19,13 +19,19 @@ def timed(function, *args, **kwargs):
     return function(*args, **kwargs), time.perf_counter() - start
 
 
+def cpu_timed(function, *args, **kwargs):
+    """The same in processor seconds, for long runs on a machine that is doing other things."""
+    start = time.process_time()
+    return function(*args, **kwargs), time.process_time() - start
+
+
 def score(model, split):
     return get_scorer(split.scoring)(model, split.test, split.y_test)
 
 
 def fit_and_report(name, model, split):
-    _, seconds = timed(model.fit, split.train, split.y_train)
-    report(name, score=score(model, split), fit_seconds=seconds)
+    _, seconds = cpu_timed(model.fit, split.train, split.y_train)
+    report(name, score=score(model, split), cpu_seconds=seconds)
     return model
 
 

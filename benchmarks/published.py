@@ -8,7 +8,7 @@ from pathlib import Path
 
 import corpora
 import numpy as np
-from common import MBERT, MINILM, XLMR, fit_and_report, report, run, timed
+from common import MBERT, MINILM, XLMR, cpu_timed, fit_and_report, report, run
 from sklearn.metrics import f1_score
 
 import stackensemble as se
@@ -34,12 +34,12 @@ def bilstm():
 
 
 def xlmr():
-    split, depth = corpora.load("hinglish"), 4
+    split, depth = corpora.load("hinglish"), 3
     lines = np.random.default_rng(0).permutation(np.array(corpora.lines(CORPUS), dtype=object))
-    texts = recipes.normalizer("sentimix").transform(lines[:30_000])
+    texts = recipes.normalizer("sentimix").transform(lines[:24_000])
     with tempfile.TemporaryDirectory() as folder:
-        _, seconds = timed(se.adapt_language_model, XLMR, texts, folder, n_layers=depth)
-        report("LM training", seconds=seconds, history=Path(folder, "history.json").read_text())
+        _, seconds = cpu_timed(se.adapt_language_model, XLMR, texts, folder, n_layers=depth)
+        report("LM training", cpu_seconds=seconds, history=Path(folder, "history.json").read_text())
         for name, encoder in (("XLM-R", XLMR), ("XLM-R after LM training", folder)):
             model = recipes.sentimix_xlmr(encoder).set_params(
                 model__n_layers=depth, model__epochs=2
@@ -57,14 +57,14 @@ def fire():
         frozen__embedder__layer=2,
         **{f"{name}__model__{k}": v for name in ("native", "xlmr") for k, v in small.items()},
     )
-    _, seconds = timed(model.fit, split.train, split.y_train)
+    _, seconds = cpu_timed(model.fit, split.train, split.y_train)
     stack, columns = model[-1], model.transform(split.test)
     thresholds = [0 if name.startswith("mtc") else 0.5 for name in stack.get_feature_names_out()]
     answers = dict(zip(stack.get_feature_names_out(), (columns > thresholds).T, strict=True))
     answers["ensemble"] = stack.final_estimator_.predict(columns)
     truth = split.y_test == stack.classes_[1]
     scores = {name: f1_score(truth, said, average="macro") for name, said in answers.items()}
-    report("FIRE 2024", **scores, fit_seconds=seconds)
+    report("FIRE 2024", **scores, cpu_seconds=seconds)
 
 
 def three_members():

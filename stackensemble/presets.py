@@ -13,9 +13,10 @@ from .models.microtc import MicroTCClassifier
 from .models.nbsvm import NBSVMClassifier
 from .text.normalizer import TextNormalizer
 
+# With the layer to read. The last ones are specialised for paraphrase, and classify less well.
 _ENCODERS = {
-    "balanced": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
-    "accurate": "sentence-transformers/paraphrase-multilingual-mpnet-base-v2",
+    "balanced": ("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", 10),
+    "accurate": ("sentence-transformers/paraphrase-multilingual-mpnet-base-v2", 8),
 }
 
 
@@ -67,14 +68,13 @@ def make_ensemble(
     }
     params: dict[str, Any] = {"prune": True, "random_state": random_state}
     if preset != "fast":
-        model = encoder or _ENCODERS[preset]
-        # These encoders' last layers are specialised for paraphrase, and classify less well.
-        members["bert"] = BertEmbeddingClassifier(model, layer=-1 if encoder else 10)
+        model, layer = (encoder, -1) if encoder else _ENCODERS[preset]
+        members["bert"] = BertEmbeddingClassifier(model, layer=layer)
     if preset == "accurate":
         params["refit"] = list(members)
         members["finetuned"] = FineTunedBertClassifier(
             model,
-            n_layers=None if encoder else 4,
+            n_layers=None if encoder else 3,
             epochs=2,
             learning_rate=5e-5 if encoder else 1e-4,
             validation_fraction=0,

@@ -95,7 +95,7 @@ def test_trees_learn_what_a_blend_cannot():
 
 def test_useless_constant_and_duplicate_members_do_no_harm_and_are_pruned():
     members = [*columns(0, 1, 2, 0), ("constant", DummyClassifier())]
-    X, y = sample(1)
+    X, _y = sample(1)
     clean = Stack(columns(0, 1)).fit(*sample(0)).predict_proba(X)
     full = Stack(members).fit(*sample(0))
     assert np.abs(full.predict_proba(X) - clean).mean() < 0.01

@@ -112,8 +112,17 @@ def test_missing_cells_are_empty_and_numbers_are_digits(model):
 
 @pytest.mark.parametrize(
     "bad",
-    ["text", np.ones((60, 3)), np.ones((60, 1)), sparse.eye_array(60), {"a": 1}, iter(X), None]
-    + [pd.DataFrame({"a": X, "b": X}), [[1, 2]] * 60],  # noqa: RUF005
+    [
+        "text",
+        np.ones((60, 3)),
+        np.ones((60, 1)),
+        sparse.eye_array(60),
+        {"a": 1},
+        iter(X),
+        None,
+        pd.DataFrame({"a": X, "b": X}),
+        [[1, 2]] * 60,
+    ],
 )
 def test_bad_texts_are_told_what_to_pass(model, bad):
     for call in (lambda: output(model, bad), lambda: clone(model).fit(bad, Y)):

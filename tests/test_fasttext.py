@@ -99,7 +99,7 @@ def test_time_limit_stops_the_search():
 def test_a_broken_build_says_what_to_install(monkeypatch):
     monkeypatch.setattr(fasttext.FastText._FastText, "get_input_matrix", lambda _: np.zeros((3, 8)))
     library._check_build.cache_clear()
-    with pytest.raises(ImportError, match="pip install .*fasttext-community"):
+    with pytest.raises(ImportError, match=r"pip install .*fasttext-community"):
         small_fasttext().fit(X, Y)
 
 

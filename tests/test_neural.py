@@ -52,7 +52,7 @@ def test_typed_markers_are_not_control_tokens(folder):
 
 
 def test_unusable_models_say_what_to_do(encoder, tmp_path):
-    with pytest.raises(OSError, match="could not be loaded. Check its spelling"):
+    with pytest.raises(OSError, match=r"could not be loaded\. Check its spelling"):
         se.BertEmbedder(tmp_path / "absent").fit(X)
     for name in ("config.json", "model.safetensors"):
         shutil.copy(Path(encoder, name), tmp_path)

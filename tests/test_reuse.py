@@ -136,7 +136,7 @@ def test_a_folder_resumes_and_survives_half_written_entries(spy, tmp_path):
     fits = spy(se.NBSVMClassifier, "_fit")
     expected = one(memory=tmp_path).fit(X, Y).leaderboard().score
     se.clear_cache()
-    entries = [file for file in tmp_path.glob("*/*") if not file.suffix]
+    entries = [file for file in tmp_path.glob("*/*") if b"Result" in file.read_bytes()]
     entries[0].write_bytes(entries[0].read_bytes()[:-9])
     entries[1].write_bytes(b"")
     assert one(memory=tmp_path).fit(X, Y).leaderboard().score.equals(expected)

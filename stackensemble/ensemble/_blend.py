@@ -14,7 +14,7 @@ MOST_CLASSES_TO_MIX = 20
 # Gaussian priors, in nats, so they matter on a few hundred rows and fade on thousands.
 _PULL_TO_EQUAL_WEIGHTS = 2.0
 _PULL_TO_NO_BIAS = 0.1
-_PULL_TO_NO_MIXING = 20.0
+_PULL_TO_NO_MIXING = 10.0
 
 #: Keys: centre, scale, weights, mixing (or None), bias, and loss (in nats, over all rows).
 Blend = dict[str, Any]

@@ -32,7 +32,6 @@ class Member:
         refit: bool,
         data: Rows,
         splits: list[Split],
-        cache: Cache,
     ) -> None:
         self.name, self.estimator, self.data = name, estimator, data
         self.bag, self.separate = None, False
@@ -43,11 +42,11 @@ class Member:
                 self.separate = estimator.separate_columns
             self.method = pick_method(estimator.estimator if self.separate else estimator, choices)
         if isinstance(estimator, SubsetBaggingWrapper):
-            self.bag = Bag(estimator, name, data, cache, self.method if self.separate else "")
+            self.bag = Bag(estimator, name, data, self.method if self.separate else "")
             self.parts = self.bag.parts
         else:
             everything = np.ones(len(data.all), dtype=bool)
-            self.parts = [Part(name, estimator, self.method, data, everything, cache.enabled)]
+            self.parts = [Part(name, estimator, self.method, data, everything)]
         # The first round gives the model that is kept. Its counts and embeddings cover all rows,
         # so the others find theirs in the cache.
         self.rounds = [(data.all, data.all[:0])] * refit + splits

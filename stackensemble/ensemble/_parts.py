@@ -20,7 +20,6 @@ class Part:
     data: Rows
     #: Whether each row is this part's to train on.
     owns: np.ndarray
-    reusable: bool
 
     def __post_init__(self) -> None:
         if self.data.weights is not None and not fit_keyword(self.estimator, "sample_weight"):
@@ -30,7 +29,7 @@ class Part:
             )
         with blaming(self.name):
             self.estimator = clone(self.estimator)
-            self._digest = settings_digest(self.estimator) if self.reusable else None
+            self._digest = settings_digest(self.estimator) if self.data.cache.enabled else None
 
     def task(self, train: np.ndarray, tests: list[np.ndarray], *, keep_model: bool) -> Task:
         return Task(

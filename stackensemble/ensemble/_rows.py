@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.model_selection import check_cv
 
+from .._cache import Cache
 from .._identity import digest
 from .._params import is_integer
 from .._splitting import Split, hold_out, k_fold, text_groups
@@ -40,8 +41,9 @@ class Rows:
     """The checked arguments of a fit. X is only ever selected from, never converted."""
 
     def __init__(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, strata: Any = None
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, strata: Any, cache: Cache
     ) -> None:
+        self.cache = cache
         self.X = check_rows(X)
         self.all = np.arange(n_rows(self.X))
         self.classes, self.codes = check_labels(y, len(self.all))
@@ -57,7 +59,9 @@ class Rows:
             X, y = take(self.X, rows), self.labels[self.codes[rows]]
             given = {"sample_weight": self.weights, "strata": self.strata}
             metadata = {name: values[rows] for name, values in given.items() if values is not None}
-            name = digest(X, self.labels, self.codes[rows], metadata)
+            name = (
+                digest(X, self.labels, self.codes[rows], metadata) if self.cache.enabled else None
+            )
             self._samples[key] = Sample(X, y, metadata, name)
         return self._samples[key]
 
@@ -68,6 +72,10 @@ class Rows:
     @cached_property
     def duplicates(self) -> np.ndarray:
         """A number for each row, equal for rows that hold the same text."""
+        key = self.sample(self.all).digest
+        return self.cache.fetch(key and digest("duplicates", key), self._find_duplicates)
+
+    def _find_duplicates(self) -> np.ndarray:
         columns = _text_columns(self.X)
         if not columns:
             return self.all

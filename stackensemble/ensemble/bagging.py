@@ -135,10 +135,10 @@ class SubsetBaggingWrapper(Classifier):
         sample_weight : array of shape (n_rows,), default=None
             Passed on to the estimator.
         """
-        data, cache = Rows(X, y, sample_weight, strata=strata), Cache(self.memory)
-        bag = Bag(self, "estimator", data, cache)
+        data = Rows(X, y, sample_weight, None, strata, Cache(self.memory))
+        bag = Bag(self, "estimator", data)
         tasks = [p.task(data.all, bag.validation(p, data.all), keep_model=True) for p in bag.parts]
-        bag.fill(self, data.all, run_tasks(tasks, cache, self.n_jobs, self.verbose))
+        bag.fill(self, data.all, run_tasks(tasks, data.cache, self.n_jobs, self.verbose))
         return self
 
     def _class_scores(self, X: Any) -> np.ndarray:
@@ -164,7 +164,7 @@ class Bag:
     """A wrapper's work on some data, laid out so that a stack can run it among its own tasks."""
 
     def __init__(
-        self, wrapper: SubsetBaggingWrapper, name: str, data: Rows, cache: Cache, method: str = ""
+        self, wrapper: SubsetBaggingWrapper, name: str, data: Rows, method: str = ""
     ) -> None:
         if wrapper.n_subsets > len(data.all):
             raise ValueError(
@@ -182,14 +182,7 @@ class Bag:
         strata = data.codes if data.strata is None else data.codes * len(data.all) + data.strata
         subset_of = assign_folds(strata, data.all, wrapper.n_subsets, self.seed)
         self.parts = [
-            Part(
-                name,
-                wrapper.estimator,
-                method or self.own_method,
-                data,
-                subset_of == i,
-                cache.enabled,
-            )
+            Part(name, wrapper.estimator, method or self.own_method, data, subset_of == i)
             for i in range(wrapper.n_subsets)
         ]
 

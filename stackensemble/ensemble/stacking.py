@@ -236,13 +236,14 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         strata : array or frame, default=None
             Passed to the members that are a `SubsetBaggingWrapper`.
         """
-        data, seed = Rows(X, y, sample_weight, groups, strata), draw_seed(self.random_state)
+        cache, seed = Cache(self.memory), draw_seed(self.random_state)
+        data = Rows(X, y, sample_weight, groups, strata, cache)
         settings = self._settings(data, seed)
-        cache, estimators = Cache(self.memory), self._active_members()
+        estimators = self._active_members()
         methods = self._methods(estimators)
         splits, refitted = self._plan(estimators, data, seed)
         members = [
-            Member(name, estimator, methods[name], name in refitted, data, splits, cache)
+            Member(name, estimator, methods[name], name in refitted, data, splits)
             for name, estimator in estimators.items()
         ]
         cross_fit(members, self.search_once, cache, self.n_jobs, self.verbose)

@@ -51,8 +51,8 @@ def fit_svms(
 
 
 def svm_scores(model: dict[str, Any], features: sparse.csr_array) -> np.ndarray:
-    values = features.astype(np.float32, copy=False) @ model["coef"]
-    return per_class(values + model["intercept"])
+    features.data = features.data.astype(np.float32, copy=False)  # Or SciPy would widen coef.
+    return per_class(features @ model["coef"] + model["intercept"])
 
 
 def sharpness(n_classes: int) -> float:

@@ -13,6 +13,8 @@ from scipy import sparse
 from .._cache import process_store
 
 END_OF_TEXT = "</s>"
+#: Reads rows of the input matrix, however it is stored.
+Fetch = Callable[[np.ndarray], np.ndarray]
 
 _FNV_START, _FNV_PRIME = 2166136261, 16777619
 _PAIR_MULTIPLIER = np.uint64(116049371)
@@ -38,8 +40,10 @@ def word_hashes(words: list[str]) -> np.ndarray:
     return np.array(hashes, dtype=np.uint32).view(np.int32).astype(np.int64).view(np.uint64)
 
 
-def word_rows(words: list[str], layout: dict[str, Any]) -> sparse.csr_array:
-    """For each word, the rows of the input matrix that it uses: its own and its subwords'."""
+def word_sums(
+    words: list[str], layout: dict[str, Any], fetch: Fetch
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each word, the sum and the number of its rows: its own and its subwords'."""
     vocabulary = _vocabulary(layout)
     padded = ["<>" if word == END_OF_TEXT else f"<{word}>" for word in words]
     lengths = np.array([len(word) for word in padded], dtype=np.intp)
@@ -59,14 +63,17 @@ def word_rows(words: list[str], layout: dict[str, Any]) -> sparse.csr_array:
             used[starts, 0] = used[ends - 1, 0] = False
     rows[starts, -1] = own = np.array([vocabulary.get(word, -1) for word in words], dtype=np.int32)
     used[starts, -1] = own >= 0
-    totals = np.concatenate([[0], used.sum(axis=1).cumsum()[ends - 1]])
-    return _indicator(rows[used], totals, len(vocabulary) + layout["bucket"])
+    places = np.flatnonzero(used)
+    bounds = places.searchsorted(np.append(starts, len(rows)) * rows.shape[1])
+    adder = sparse.csr_array(
+        (np.ones(len(places), dtype=np.float32), np.arange(len(places)), bounds),
+        shape=(len(words), len(places)),
+    )
+    return adder @ fetch(rows.take(places)), bounds[1:] - bounds[:-1]
 
 
-def mean_rows(
-    texts: list[str], layout: dict[str, Any], fetch: Callable[[np.ndarray], np.ndarray]
-) -> np.ndarray:
-    """Average the rows that each defused text uses, reading them through `fetch`."""
+def mean_rows(texts: list[str], layout: dict[str, Any], fetch: Fetch) -> np.ndarray:
+    """Average the rows that each defused text uses, as a supervised model does."""
     ids: dict[str, int] = {}
     tokens: list[int] = []
     bounds = [0]
@@ -75,10 +82,7 @@ def mean_rows(
         bounds.append(len(tokens))
     words, token_ids, firsts = list(ids), np.array(tokens), np.array(bounds[:-1])
 
-    rows = word_rows(words, layout)
-    uses = _indicator(np.arange(rows.nnz, dtype=np.int32), rows.indptr, rows.nnz)
-    sums = (uses @ fetch(rows.indices))[token_ids]
-    counts = np.diff(rows.indptr)[token_ids]
+    sums, counts = (values[token_ids] for values in word_sums(words, layout, fetch))
     if layout["word_ngrams"] > 1:
         grams = hashes = word_hashes(words)[token_ids]
         whole = np.ones(len(tokens), dtype=bool)
@@ -86,9 +90,7 @@ def mean_rows(
             whole = whole[:-1] & (token_ids[extra - 1 : -1] != ids[END_OF_TEXT])
             grams = grams[:-1] * _PAIR_MULTIPLIER + hashes[extra:]
             places = np.flatnonzero(whole)
-            sums[places] += fetch(
-                grams[places] % layout["bucket"] + (rows.shape[1] - layout["bucket"])
-            )
+            sums[places] += fetch(grams[places] % layout["bucket"] + len(_vocabulary(layout)))
             counts[places] += 1
     totals = np.maximum(np.add.reduceat(counts, firsts), 1)
     return np.add.reduceat(sums, firsts, dtype=float) / totals[:, None]
@@ -121,8 +123,3 @@ def _window_hashes(text: str, sizes: np.ndarray) -> np.ndarray:
             state *= factor[shift : shift + len(text)]
         hashes[:, shift] = state
     return hashes[:, sizes[0] - 1 :]
-
-
-def _indicator(columns: np.ndarray, bounds: np.ndarray, width: int) -> sparse.csr_array:
-    ones = np.ones(len(columns), dtype=np.float32)
-    return sparse.csr_array((ones, columns, bounds.astype(np.int32)), (len(bounds) - 1, width))

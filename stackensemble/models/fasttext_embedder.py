@@ -17,7 +17,7 @@ from .._shared import share
 from .._validation import check_texts
 from ..text._patterns import compiled, is_script, script_pattern, split_marks
 from . import _fasttext_library as library
-from ._subwords import END_OF_TEXT, defuse, word_rows
+from ._subwords import END_OF_TEXT, defuse, word_sums
 
 
 class FastTextEmbedder(TransformerMixin, Estimator):
@@ -145,8 +145,11 @@ class FastTextEmbedder(TransformerMixin, Estimator):
         """Give the vector of each word, seen or not, in shape (n_words, dim)."""
         check_is_fitted(self)
         words = [defuse(word.lower() if self.lowercase else word) for word in check_texts(words)]
-        rows = word_rows(words, self.layout_)
-        return (rows @ self.vectors_["array"]) / np.maximum(rows.sum(axis=1), 1)[:, None]
+        vectors = np.empty((len(words), self.vectors_["array"].shape[1]), dtype=np.float32)
+        for chunk in chunks(words):
+            sums, counts = word_sums(words[chunk], self.layout_, self.vectors_["array"].__getitem__)
+            vectors[chunk] = sums / np.maximum(counts, 1)[:, None]
+        return vectors
 
     def sequences(self, X: Any) -> tuple[np.ndarray, list[list[int]]]:
         """Give a table of word vectors and, for each text, the rows of its words in order.

@@ -41,6 +41,12 @@ def token_budget(device: torch.device) -> int:
     return 768 if device.type == "cpu" else 8192
 
 
+def tune_attention(network: Any, device: torch.device) -> None:
+    """On a CPU, plain attention trains faster than torch's fused kernel."""
+    if device.type == "cpu":
+        network.set_attn_implementation("eager")
+
+
 class _OneDnnLinear(torch.nn.Linear):
     """A linear layer whose rows come out the same, bit for bit, in a batch of any size.
 

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 from .batching import lengths_of, pad
+from .devices import tune_attention
 from .encoder import Encoder, build, pooled, revised
-from .hub import drop_attention_dropout
 from .tokenizing import tokenize
 from .training import History, Options, Targets, seeded, to_array, train_classifier
 
@@ -28,7 +28,7 @@ def fine_tune(
     extra_inputs = torch.tensor(extra, device=device)
     with seeded(options):
         body = build(encoder)
-        drop_attention_dropout(body)
+        tune_attention(body, device)
         body.get_input_embeddings().requires_grad_(False)
         trained = {name: p for name, p in body.named_parameters() if p.requires_grad}
         for parameter in trained.values():

@@ -59,15 +59,6 @@ def shorten(config: Any, n_layers: int) -> None:
         config.layer_types = config.layer_types[:n_layers]
 
 
-def drop_attention_dropout(network: Any) -> None:
-    """Dropout inside attention rules out torch's fused kernel on a CPU. The other dropouts stay."""
-    for module in network.modules():
-        if hasattr(module, "query") and isinstance(
-            getattr(module, "dropout", None), torch.nn.Dropout
-        ):
-            module.dropout.p = 0.0
-
-
 def check_depth(n_layers: int | None, available: int) -> int:
     if n_layers is not None and n_layers > available:
         raise ValueError(

@@ -16,6 +16,7 @@ from transformers import AutoModelForMaskedLM
 from .._splitting import hold_out, text_groups
 from . import hub
 from .batching import Sequences, lengths_of, pad
+from .devices import tune_attention
 from .tokenizing import describe_tokenizer, tokenize
 from .training import Objective, Options, evaluate, seeded, train
 
@@ -45,7 +46,7 @@ def adapt(
             objective = masking.objective(tokens, np.arange(network.config.vocab_size))
             return {"validation_loss": evaluate(network, objective, held, options)}
 
-        network.to(options.device)
+        tune_attention(network.to(options.device), options.device)
         history = [{"epoch": 0, **held_out_loss()}]
         # Ids up to the padding's keep their numbers, from which some models count positions.
         fixed = [*range(description["padding"] + 1), *description["control"]]
@@ -76,7 +77,6 @@ def _load(model: str | os.PathLike[str], n_layers: int | None) -> tuple[Any, Any
             network = type(network).from_pretrained(
                 None, config=config, state_dict=network.state_dict()
             )
-    hub.drop_attention_dropout(network)
     return network, tokenizer
 
 

@@ -67,12 +67,11 @@ class Counts(NamedTuple):
 
     def select(self, vocabulary: np.ndarray) -> sparse.csr_array:
         """A new matrix with one column for each key of a sorted vocabulary."""
-        columns = _find(vocabulary, self.keys)[self.matrix.indices]
-        known = columns >= 0
-        kept_before = np.zeros(len(known) + 1, dtype=self.matrix.indptr.dtype)
-        np.cumsum(known, out=kept_before[1:])
+        columns = _find(vocabulary, self.keys).take(self.matrix.indices)
+        known = np.flatnonzero(columns >= 0)
+        row_starts = known.searchsorted(self.matrix.indptr).astype(self.matrix.indptr.dtype)
         return sparse.csr_array(
-            (self.matrix.data[known], columns[known], kept_before[self.matrix.indptr]),
+            (self.matrix.data.take(known), columns.take(known), row_starts),
             shape=(self.matrix.shape[0], len(vocabulary)),
         )
 
@@ -189,7 +188,7 @@ class _Sequence:
 
     def __init__(self, hashes: np.ndarray, segments: np.ndarray, rows: np.ndarray) -> None:
         self.hashes, self.segments, self.rows = hashes, segments, rows
-        self._windows = {(1, 1): hashes}
+        self._windows: dict[tuple[int, int], np.ndarray] = {}
 
     def _spell(self, starts: np.ndarray, size: int, step: int) -> list[str]:
         raise NotImplementedError
@@ -204,6 +203,8 @@ class _Sequence:
 
     def grams(self, size: int, step: int = 1) -> _Grams:
         keys = self._window_keys(size, step)
+        if size == 1:
+            return _Grams(keys, self.rows, lambda chosen: self._spell(chosen, size, step))
         whole = self.segments[: len(keys)] == self.segments[(size - 1) * step :]
         return _Grams(
             keys[whole],
@@ -274,7 +275,12 @@ def _differs_from_previous(values: np.ndarray) -> np.ndarray:
 
 
 def _rank(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Like ``np.unique(return_inverse=True)``, but sorting only the distinct values."""
+    """The sorted distinct values, and the place of each value among them."""
+    if len(values) < 2_000:
+        ordered = np.sort(values)
+        distinct = ordered[_differs_from_previous(ordered)]
+        return distinct, distinct.searchsorted(values)
+    # Hashing first leaves far fewer to sort.
     codes, distinct = pd.factorize(values)
     order = distinct.argsort()
     ranks = np.empty(len(order), dtype=np.int32)
