@@ -55,8 +55,8 @@ class FastText(ClassifierMixin, BaseEstimator):
                 }
             else:
                 many = len(self.classes_) > 16
-                epoch = int(np.clip((100_000 if many else 25_000) / len(lines), 3, 100))
-                settings = {"epoch": epoch, "lr": 0.8, "dim": 32 if many else 16}
+                epoch = int(np.clip((40_000 if many else 10_000) / len(lines), 2, 100))
+                settings = {"epoch": epoch, "lr": 1.0, "dim": 32 if many else 16}
                 settings |= {"minn": 3, "maxn": 5, "wordNgrams": 2, "bucket": 300_000}
             train.write_text("\n".join(lines), "utf-8")
             self.model_ = fasttext.train_supervised(str(train), thread=1, verbose=0, **settings)

@@ -8,7 +8,6 @@ import hashlib
 import os
 import pickle
 import random
-import site
 import sys
 from contextlib import suppress
 from functools import cache
@@ -24,13 +23,22 @@ from ._version import __version__
 
 def digest(*values: Any) -> str | None:
     """Hash the values, or return None if they hold code that could change under the same name."""
-    checksum = hashlib.sha256(_environment())
-    pickler = _VettingPickler(SimpleNamespace(write=checksum.update), protocol=5)
-    pickler.fast = True  # Equal values must hash alike whether or not they are one object.
     try:
-        pickler.dump(values)
+        return _hash(values, _VettingPickler)
     except Exception:  # Whatever cannot be pickled, for whatever reason, has no name.
         return None
+
+
+def data_digest(*values: Any) -> str:
+    """Hash values that are known to be plain data."""
+    return _hash(values, _DataPickler)
+
+
+def _hash(values: Any, pickler_class: type[pickle.Pickler]) -> str:
+    checksum = hashlib.sha256(_environment())
+    pickler = pickler_class(SimpleNamespace(write=checksum.update), protocol=5)
+    pickler.fast = True  # Equal values must hash alike whether or not they are one object.
+    pickler.dump(values)
     return checksum.hexdigest()
 
 
@@ -66,13 +74,16 @@ def file_state(path: str | os.PathLike[str]) -> list[tuple[Any, ...]]:
     return []
 
 
-class _VettingPickler(pickle.Pickler):
+class _DataPickler(pickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
-        if is_shared(obj):
-            return str, (obj["sha256"],)
+        return (str, (obj["sha256"],)) if is_shared(obj) else NotImplemented
+
+
+class _VettingPickler(_DataPickler):
+    def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, type | FunctionType) and not _is_installed(obj):
             raise pickle.PicklingError(f"{obj!r} is not from an installed distribution")
-        return NotImplemented
+        return super().reducer_override(obj)
 
 
 def _package(code: Any) -> str:
@@ -81,15 +92,17 @@ def _package(code: Any) -> str:
 
 def _is_installed(code: Any) -> bool:
     package = _package(code)
-    if package == "stackensemble" or package in sys.stdlib_module_names:
-        return True
     file = getattr(sys.modules.get(code.__module__), "__file__", None) or ""
-    return package != "__main__" and file.startswith(_site_folders())
+    if package in sys.stdlib_module_names:  # Unless a user's own module has taken the name.
+        return not file or file.startswith(sys.base_prefix)
+    return package == "stackensemble" or (
+        package != "__main__" and file.startswith(_site_folders())
+    )
 
 
 @cache
 def _site_folders() -> tuple[str, ...]:
-    folders = [*site.getsitepackages(), site.getusersitepackages()]
+    folders = [path for path in sys.path if path.endswith(("site-packages", "dist-packages"))]
     return tuple(os.path.join(folder, "") for folder in folders)
 
 

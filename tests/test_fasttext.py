@@ -49,7 +49,7 @@ def test_divergence_names_the_rate():
 
 
 def test_numpy_arguments():
-    model = small_fasttext(epoch=np.int64(15), lr=np.float32(1)).fit(X, Y)
+    model = small_fasttext(epoch=np.int64(15), lr=np.float32(2)).fit(X, Y)
     np.testing.assert_array_equal(model.predict(NEW), small_fasttext().fit(X, Y).predict(NEW))
 
 

@@ -4,14 +4,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn import config_context
-from sklearn.base import clone
 
 from .._base import decision_values, widen
 from .._scoring import Metric
 from ._blend import blend_logits, fit_blend, standardise
 from ._decision_rule import fit_offsets
-from ._member_io import as_logits, class_scores, fit_keyword, pick_method
+from ._member_io import as_logits, class_scores, fit_clone, pick_method
 from ._trees import fit_trees, tree_logits
 
 #: By member, its scores in shape (parts, rows, classes).
@@ -178,10 +176,6 @@ def _fit_final(evidence: Evidence, settings: Settings) -> tuple[Any, np.ndarray]
     present, codes = np.unique(evidence.codes, return_inverse=True)
     if len(present) < 2:
         raise ValueError("'final_estimator' needs held-out rows of at least two classes.")
-    keywords = {}
-    if settings.weighted:
-        keywords[fit_keyword(settings.final_estimator, "sample_weight")] = evidence.weights
+    metadata = {"sample_weight": evidence.weights} if settings.weighted else {}
     inputs = features(evidence.scores, evidence.methods)
-    with config_context(enable_metadata_routing=False):
-        final = clone(settings.final_estimator)
-        return final.fit(inputs, codes, **keywords), present
+    return fit_clone(settings.final_estimator, inputs, codes, metadata), present

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
+from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
@@ -39,6 +41,15 @@ def fit_keyword(estimator: Any, name: str) -> str | None:
     if has_fit_parameter(estimator, "params") and hasattr(estimator, "refit"):  # A search.
         return fit_keyword(estimator.estimator, name)
     return None
+
+
+def fit_clone(estimator: Any, X: Any, y: np.ndarray, metadata: dict[str, Any]) -> Any:
+    """Fit a clone, with as much of the metadata as it takes, whatever the routing setting."""
+    keywords = {key: v for name, v in metadata.items() if (key := fit_keyword(estimator, name))}
+    model = clone(estimator)
+    with config_context(enable_metadata_routing=False):
+        model.fit(X, y, **keywords)
+    return model
 
 
 def pick_method(estimator: Any, choices: tuple[str, ...]) -> str:

@@ -7,15 +7,13 @@ from typing import Any
 
 import numpy as np
 from joblib.parallel import get_active_backend
-from sklearn import config_context
-from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._cache import Cache, using
 from .._identity import digest, global_random_state, nested
 from .._progress import Verbose, progress
-from ._member_io import blaming, class_scores, fit_keyword
+from ._member_io import blaming, class_scores, fit_clone
 from ._rows import Sample
 
 
@@ -81,12 +79,7 @@ class Task:
         if (y == y[:1]).all():  # One class or none: there is nothing to tell apart.
             y = y if len(y) else self.classes
             return DummyClassifier().fit(np.zeros((len(y), 1)), y)
-        keywords = {fit_keyword(self.estimator, k): v for k, v in self.train.metadata.items()}
-        keywords.pop(None, None)
-        with config_context(enable_metadata_routing=False):
-            model = clone(self.estimator)
-            model.fit(self.train.X, y, **keywords)
-        return model
+        return fit_clone(self.estimator, self.train.X, y, self.train.metadata)
 
 
 def run_tasks(

@@ -62,7 +62,7 @@ def tree_logits(stored: bytes, standardised: np.ndarray, margin: np.ndarray) -> 
         import xgboost
 
         booster = xgboost.Booster(model_file=bytearray(stored))
-        booster.set_param("nthread", 1)
+        booster.set_param({"nthread": 1})
         return booster
 
     logits = resident("booster", stored, load).inplace_predict(

@@ -18,7 +18,7 @@ from ._vec_files import checked_vectors
 
 _SPACE: dict[str, tuple[Any, ...]] = {
     "epoch": (2, 3, 5, 8, 12, 20, 35, 60),
-    "lr": (0.05, 0.1, 0.2, 0.35, 0.6, 1.0),
+    "lr": (0.05, 0.1, 0.2, 0.35, 0.6, 1.0, 2.0),
     "dim": (8, 16, 32, 64),
     "wordNgrams": (1, 2, 3, 4),
     "minn": (1, 2, 3),
@@ -38,10 +38,11 @@ class FastTextClassifier(SearchingClassifier):
     Parameters
     ----------
     epoch : int, default=None
-        Passes over the rows. None makes about 25,000 updates (more with many classes), within
-        3 to 100 passes.
+        Passes over the rows. None makes about 10,000 updates (more with many classes), within
+        2 to 100 passes.
     lr : float, default=None
-        The learning rate. None is 1, halved for as long as training diverges.
+        The learning rate. None falls from 2 to 0.3 as the updates grow in number, and is
+        halved for as long as training diverges.
     dim : int, default=None
         The size of the vectors. None is that of ``pretrainedVectors``; or 16, or 32 with over
         16 classes.
@@ -163,9 +164,10 @@ class FastTextClassifier(SearchingClassifier):
             f"__label__{code} {text}"
             for code, text in zip(codes[rows].tolist(), inputs[rows], strict=True)
         ]
-        updates = 25_000 * math.sqrt(max(1, n_classes / 5))
+        updates = 10_000 * math.sqrt(max(1, n_classes / 5))
+        epoch = settings["epoch"] or int(np.clip(round(updates / len(rows)), 2, 100))
         arguments = {name: settings[name] for name in (*_SPACE, "seed")} | {
-            "epoch": settings["epoch"] or int(np.clip(round(updates / len(rows)), 3, 100)),
+            "epoch": epoch,
             "bucket": settings["bucket"] or library.bucket_count(inputs, most=1_000_000),
             "dim": settings["dim"] or (16 if n_classes <= 16 else 32),
             "minCount": min(self.minCount, len(lines)),  # So the vocabulary is never empty.
@@ -180,7 +182,10 @@ class FastTextClassifier(SearchingClassifier):
                     )
                 arguments["pretrainedVectors"] = files.enter_context(library.text_file(vectors))
             self._check_memory(inputs, arguments)
-            model = _compact(_train_stably(lines, arguments))
+            # What is learnt goes by the rate times the updates, so more of them need less of it.
+            rate = float(np.clip(2.5 * updates / (epoch * len(rows)), 0.3, 2))
+            rates = [settings["lr"]] if settings["lr"] else [rate / 2**i for i in range(6)]
+            model = _compact(_train_stably(lines, arguments, rates))
         return _quantized(model) if self.quantize else model
 
     def _check_memory(self, texts: Any, arguments: Settings) -> None:
@@ -230,8 +235,9 @@ def _training_order(codes: np.ndarray, weights: np.ndarray | None, seed: int) ->
     return generator.permutation(np.concatenate([drawn, unseen]))
 
 
-def _train_stably(lines: list[str], arguments: Settings) -> library.Trained:
-    *risky, last = [arguments["lr"]] if arguments["lr"] else [2.0**-i for i in range(6)]
+def _train_stably(lines: list[str], arguments: Settings, rates: list[float]) -> library.Trained:
+    """Train at the first of the rates that does not diverge."""
+    *risky, last = rates
     for rate in risky:
         with suppress(UnusableSettingsError):
             return library.train(lines, supervised=True, **arguments | {"lr": rate})

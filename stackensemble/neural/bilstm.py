@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from .._cache import resident
-from .._identity import digest
+from .._identity import data_digest
 from .._progress import Verbose
 from .batching import Sequences, by_length, infer, lengths_of, masked_mean, pad
 from .devices import token_budget
@@ -72,7 +72,7 @@ def fit_bilstm(
             network, lambda rows: network(inputs, rows), targets, lengths_of(inputs.tokens), options
         )
     weights = {name: to_array(tensor) for name, tensor in network.state_dict().items()}
-    return {"sizes": sizes, "weights": weights, "id": digest(weights)}, history
+    return {"sizes": sizes, "weights": weights, "id": data_digest(weights)}, history
 
 
 def bilstm_logits(

@@ -9,7 +9,7 @@ import torch
 
 from .._base import chunks
 from .._cache import active_cache, process_store
-from .._identity import digest
+from .._identity import data_digest
 from .._progress import Verbose
 from .encoder import Encoder, encode
 
@@ -21,7 +21,7 @@ def embed(
     encoder: Encoder, texts: list[str], max_length: int, device: torch.device, verbose: Verbose
 ) -> np.ndarray:
     cache = active_cache()
-    name = f"{digest(encoder['id'], int(max_length), device.type)}"
+    name = data_digest(encoder["id"], int(max_length), device.type)
     keys = [hashlib.sha256((name + text).encode()).hexdigest() for text in texts]
     pending = dict(zip(keys, texts, strict=True))
     vectors = {}

@@ -14,7 +14,7 @@ import torch
 from transformers import MODEL_MAPPING, AutoConfig, AutoModel
 
 from .._cache import resident
-from .._identity import digest, file_state
+from .._identity import data_digest, file_state
 from .._progress import Verbose
 from .._shared import is_shared, share
 from . import hub
@@ -50,7 +50,7 @@ def _read(model: str | os.PathLike[str]) -> Encoder:
 
 def revised(encoder: Encoder, **changes: Any) -> Encoder:
     encoder = encoder | changes | {"id": None}
-    return encoder | {"id": digest(encoder)}
+    return encoder | {"id": data_digest(encoder)}
 
 
 def first_layers(encoder: Encoder, n_layers: int) -> Encoder:
@@ -74,9 +74,10 @@ def build(encoder: Encoder) -> Any:
             name: torch.from_numpy(weight["array"] if is_shared(weight) else weight)
             for name, weight in encoder["weights"].items()
         }
+    model_class: Any = MODEL_MAPPING[type(config)]
     # The pooler is drawn at random and then discarded; that must not disturb the user's seed.
     with hub.quiet(), torch.random.fork_rng(devices=[]):
-        network = MODEL_MAPPING[type(config)].from_pretrained(
+        network = model_class.from_pretrained(
             None, config=config, state_dict=tensors, dtype=torch.float32
         )
     if getattr(network, "pooler", None) is not None:

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from typing import Any, Self
@@ -40,8 +40,8 @@ class Options:
     mixed_precision: bool = False
 
     @classmethod
-    def from_params(cls, params: dict[str, Any]) -> Self:
-        params = params | {
+    def from_params(cls, params: Mapping[str, Any]) -> Self:
+        params = dict(params) | {
             "device": pick_device(params["device"]),
             "seed": draw_seed(params["random_state"]),
         }
@@ -181,11 +181,12 @@ class _Step:
     ) -> None:
         self.parameters, self.objective, self.options = parameters, objective, options
         self.mean_weight = float(objective.weights[objective.weights > 0].mean())
+        groups: list[dict[str, Any]] = [
+            {"params": [p for p in parameters if p.ndim > 1]},
+            {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
+        ]
         self.optimizer = torch.optim.AdamW(
-            [
-                {"params": [p for p in parameters if p.ndim > 1]},
-                {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
-            ],
+            groups,
             lr=options.learning_rate,
             weight_decay=options.weight_decay,
             fused=options.device.type in ("cpu", "cuda"),

@@ -1,5 +1,6 @@
 """microtc's TextModel as a scikit-learn transformer, on the vectorised counter."""
 
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, ClassVar, Self
 
@@ -155,7 +156,7 @@ class MicroTCVectorizer(TransformerMixin, Estimator):
         return np.array(self.names_.split("\n") if self.names_ else [], dtype=object)
 
 
-def read_options(params: dict[str, Any]) -> dict[str, Any]:
+def read_options(params: Mapping[str, Any]) -> dict[str, Any]:
     options = {name: params[name] for name in RULES}
     limit = options["token_max_filter"]
     if options["max_dimension"] and not (is_integer(limit) and limit > 1):

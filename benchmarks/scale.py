@@ -1,0 +1,97 @@
+"""Reuse in a grid search, large data, subsets and a Dask cluster.
+
+python benchmarks/scale.py [grid] [grid_two_jobs] [grid_encoder] [rows] [subsets] [cluster]
+"""
+
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from unittest import mock
+
+import corpora
+import joblib
+from common import MINILM, peak_mb, report, run, timed
+from sklearn.ensemble import StackingClassifier
+from sklearn.metrics import f1_score
+from sklearn.model_selection import GridSearchCV
+from xgboost import XGBClassifier
+
+import stackensemble as se
+from stackensemble._base import TextClassifier
+
+
+def _search(split, third, n_jobs=None):
+    """7 combinations by 3 depths over 2 outer folds, without the final refit."""
+    members = [("mtc", se.MicroTCClassifier()), ("fasttext", se.FastTextClassifier()), third]
+    with tempfile.TemporaryDirectory() as folder:
+        stacks = {
+            "max_depth": se.StackingXGBClassifier(members, memory=folder if n_jobs else True),
+            "final_estimator__max_depth": StackingClassifier(members, XGBClassifier()),
+        }
+        for depth, stack in stacks.items():
+            grid = {"estimators": se.member_combinations(members), depth: [2, 3, 4]}
+            search = GridSearchCV(stack, grid, scoring="f1_macro", cv=2, refit=False, n_jobs=n_jobs)
+            se.clear_cache()
+            with mock.patch.object(
+                TextClassifier, "fit", autospec=True, side_effect=TextClassifier.fit
+            ) as fit:
+                seconds = timed(search.fit, split.train, split.y_train)[1]
+            fits = "not counted" if n_jobs else fit.call_count
+            report(type(stack).__name__, seconds=seconds, fits=fits, best=search.best_score_)
+
+
+def grid():
+    _search(corpora.load("malayalam"), ("nbsvm", se.NBSVMClassifier()))
+
+
+def grid_two_jobs():
+    _search(corpora.load("malayalam"), ("nbsvm", se.NBSVMClassifier()), n_jobs=2)
+
+
+def grid_encoder():
+    """scikit-learn's stack gains from our cache of embeddings too, which narrows the gap."""
+    _search(corpora.load("malayalam", 2000), ("bert", se.BertEmbeddingClassifier(MINILM, layer=4)))
+
+
+def _fit_nsmc(model, n_rows):
+    texts, ratings = corpora.nsmc()
+    before = peak_mb()
+    seconds = timed(model.fit, texts[:n_rows], ratings[:n_rows])[1]
+    figures = {"seconds": seconds, "peak_mb": peak_mb(), "mb_before_fit": before}
+    if n_rows < len(texts):
+        figures["score"] = f1_score(
+            ratings[-20_000:], model.predict(texts[-20_000:]), average="macro"
+        )
+    return figures
+
+
+def _in_new_process(name, model, n_rows):
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        report(name, **pool.submit(_fit_nsmc, model, n_rows).result())
+
+
+def rows():
+    for n_rows in (71_240, 712_404):
+        _in_new_process(f"{n_rows} rows", se.make_ensemble("fast"), n_rows)
+
+
+def subsets():
+    for n in (1, 2, 4, 8, 16, 32):
+        model = se.SubsetBaggingWrapper(se.MicroTCClassifier(), n, memory=None)
+        _in_new_process(f"{n} subsets", model, 200_000)
+
+
+def cluster():
+    from distributed import Client
+
+    texts, ratings = (column[:100_000] for column in corpora.nsmc())
+    local = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    seconds = []
+    for n in (1, 2):
+        with Client(n_workers=n, **local), joblib.parallel_config(backend="dask"):
+            seconds.append(timed(se.make_ensemble("fast", cv=5).fit, texts, ratings)[1])
+    report("seconds", one_worker=seconds[0], two_workers=seconds[1], ratio=seconds[0] / seconds[1])
+
+
+if __name__ == "__main__":
+    run(grid, grid_two_jobs, grid_encoder, rows, subsets, cluster)
