@@ -78,7 +78,7 @@ def rows():
 def subsets():
     for n in (1, 2, 4, 8, 16, 32):
         model = se.SubsetBaggingWrapper(se.MicroTCClassifier(), n, memory=None)
-        _in_new_process(f"{n} subsets", model, 200_000)
+        _in_new_process(f"{n} subsets", model, 100_000)
 
 
 def cluster():

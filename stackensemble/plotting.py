@@ -37,7 +37,7 @@ def plot_leaderboard(leaderboard: pd.DataFrame, *, ax: "Axes | None" = None) -> 
         colour = "C1" if name == "stack" else "C0" if row["kept"] else "grey"
         ax.hlines(place, row["score_low"], row["score_high"], color=colour)
         ax.plot(row["score"], place, "o", color=colour)
-        _label(ax, f"{row['score']:.3f}", row["score"], place)
+        ax.text(row["score"], place - 0.1, f"{row['score']:.3f}", ha="center", fontsize=8)
         share = "" if pd.isna(row["weight"]) else f" ({row['weight']:.0%})"
         labels.append(f"{name}{share if row['kept'] else ' (left out)'}")
     ax.set_yticks(range(len(labels)), labels)
@@ -75,13 +75,12 @@ def plot_combinations(
     points = points.sort_values("cost")
     front = points[points["score"] == points["score"].cummax()]
     ax = _axes(ax)
-    ax.step(front["cost"], front["score"], "C1", where="post", label="Best for its cost")
-    ax.plot(points["cost"], points["score"], "o")
-    for members, score, spent in points.itertuples(index=False):
-        _label(ax, " + ".join(members), spent, score)
-    ax.margins(x=0.2, y=0.12)
+    ax.step(front["cost"], front["score"], "lightgrey", where="post", label="Best for its cost")
+    ranked = points.sort_values("score", ascending=False).itertuples(index=False)
+    for rank, (members, score, spent) in enumerate(ranked):
+        ax.plot(spent, score, "os^D"[rank // 10 % 4], label=" + ".join(members))
     ax.set(xlabel=_COSTS[cost], ylabel="Cross-validated score")
-    ax.legend(loc="lower right")
+    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=8)
     return ax
 
 
@@ -176,7 +175,3 @@ def _axes(ax: "Axes | None") -> "Axes":
             "run pip install '.[plot]' in its checkout."
         ) from error
     return pyplot.subplots(layout="constrained")[1] if ax is None else ax
-
-
-def _label(ax: "Axes", text: str, x: float, y: float) -> None:
-    ax.annotate(text, (x, y), xytext=(0, 6), textcoords="offset points", ha="center", fontsize=8)

@@ -21,7 +21,7 @@ with tempfile.TemporaryDirectory() as folder, chdir(folder):
 models["quantized"] = small_fasttext(quantize=True).fit(X, Y)
 
 # The class is whether two words agree, which only the trees can learn.
-first, second = np.random.default_rng(0).integers(2, size=(2, 600))
+first, second = (np.random.default_rng(0).random((2, 600)) < 0.35).astype(int)
 texts = [
     f"{['good', 'bad'][a]} {['!', '?'][b]} {i}"
     for i, (a, b) in enumerate(zip(first, second, strict=True))
@@ -30,9 +30,7 @@ members = [
     ("words", se.NBSVMClassifier(token_list=[-1])),
     ("marks", se.NBSVMClassifier(token_list=[1])),
 ]
-models["trees"] = se.StackingXGBClassifier(members).fit(
-    texts, np.where(first == second, first + 1, 0)
-)
+models["trees"] = se.StackingXGBClassifier(members).fit(texts, first == second)
 assert models["trees"]._combiner_["trees"] is not None
 
 probes = [*NEW, *texts[:8], "", "ഭക്ഷണം നല്ലത് 😀"]

@@ -77,7 +77,8 @@ def test_leaderboard_and_combination_plots(ax):
     assert [line.get_xdata()[0] for line in ax.lines] == board.score.tolist()
     grid = {"estimators": se.member_combinations(linear_members()), "max_depth": [1, 2]}
     search = GridSearchCV(stack, grid, cv=2).fit(X, Y)
-    points = {text.get_text(): text.xy for text in plotting.plot_combinations(search, board).texts}
+    lines = plotting.plot_combinations(search, board).lines[1:]
+    points = {line.get_label(): line.get_xydata()[0] for line in lines}
     assert points["mtc + nb"][0] == pytest.approx(board.fit_seconds["stack"])
     assert max(score for _, score in points.values()) == search.best_score_
 

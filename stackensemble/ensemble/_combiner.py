@@ -7,14 +7,14 @@ import numpy as np
 
 from .._base import decision_values, widen
 from .._scoring import Metric
-from ._blend import blend_logits, fit_blend, standardise
+from ._blend import Blend, blend_logits, fit_blend, standardise
 from ._decision_rule import fit_offsets
 from ._member_io import as_logits, class_scores, fit_clone, pick_method
 from ._trees import fit_trees, tree_logits
 
 #: By member, its scores in shape (parts, rows, classes).
 Scores = dict[str, np.ndarray]
-#: Plain data. Keys: methods, offsets, and either blend and trees, or estimator and present.
+#: Plain data. Keys: methods, offsets, and either blend, trees and shares, or estimator and present.
 Combiner = dict[str, Any]
 
 _FEWEST_ROWS_TO_PRUNE = 50
@@ -83,7 +83,8 @@ def fit_combiner(evidence: Evidence, settings: Settings) -> Combiner:
             evidence.folds == evidence.folds.min(initial=5),
             settings.tree_params,
         )
-        combiner |= {"blend": blend, "trees": trees}
+        shares = _shares(blend, evidence.scores)
+        combiner |= {"blend": blend, "trees": trees, "shares": shares}
     else:
         combiner["estimator"], combiner["present"] = _fit_final(evidence, settings)
     combiner["offsets"] = np.zeros(len(settings.labels))
@@ -123,35 +124,38 @@ def cross_combine(evidence: Evidence, settings: Settings) -> tuple[np.ndarray, n
 
 
 def _useful_members(evidence: Evidence) -> list[str]:
-    """Leave out, one at a time, members whose absence costs the blend next to nothing."""
+    """Leave out copies, and then members of little weight whose absence costs next to nothing.
+
+    The loss alone is not enough: on few rows it cannot tell which of two good members to keep,
+    and their average beats either.
+    """
     evidence = evidence.rows(evidence.teaches)
+    if len(evidence.codes) < _FEWEST_ROWS_TO_PRUNE:
+        return list(evidence.scores)
+    distinct = {scores.tobytes(): name for name, scores in reversed(evidence.scores.items())}
+    evidence = evidence.members([name for name in evidence.scores if name in distinct.values()])
 
-    def loss(kept: Evidence) -> float:
-        return fit_blend(_stacked_logits(kept.scores, kept.methods), kept.codes, kept.weights)[
-            "loss"
-        ]
+    def blend_of(kept: Evidence) -> Blend:
+        return fit_blend(_stacked_logits(kept.scores, kept.methods), kept.codes, kept.weights)
 
-    while len(evidence.scores) > 1 and len(evidence.codes) >= _FEWEST_ROWS_TO_PRUNE:
-        current = loss(evidence)
-        # Rounded and reversed, so that of two equal members the later one goes.
-        losses = {
-            name: round(loss(evidence.without(name)), 2) for name in reversed(evidence.scores)
-        }
-        weakest = min(losses, key=losses.__getitem__)
-        if losses[weakest] - current > 1 + 5e-4 * current:  # More than chance, and over 0.05%.
+    blend = blend_of(evidence)
+    while len(evidence.scores) > 1:
+        shares = _shares(blend, evidence.scores)
+        weakest = min(shares, key=shares.__getitem__)
+        if shares[weakest] > 0.5 / len(shares):
             break
-        evidence = evidence.without(weakest)
+        smaller = blend_of(evidence.without(weakest))
+        if smaller["loss"] > 1.0005 * blend["loss"] + 2:  # Over 0.05%, and more than chance.
+            break
+        evidence, blend = evidence.without(weakest), smaller
     return list(evidence.scores)
 
 
-def member_weights(combiner: Combiner, scores: Scores) -> dict[str, float]:
-    """Each member's share of the blend. Empty if there is no blend."""
-    if "blend" not in combiner:
-        return {}
-    weights = combiner["blend"]["weights"]
-    ends = np.cumsum([len(scores[name]) for name in combiner["methods"]])
-    shares = np.split(weights / (weights.sum() or 1), ends[:-1])
-    return {name: float(s.sum()) for name, s in zip(combiner["methods"], shares, strict=True)}
+def _shares(blend: Blend, scores: Scores) -> dict[str, float]:
+    """The share of the blend of each of the members that it was fitted on."""
+    ends = np.cumsum([len(block) for block in scores.values()])
+    shares = np.split(blend["weights"] / (blend["weights"].sum() or 1), ends[:-1])
+    return {name: float(parts.sum()) for name, parts in zip(scores, shares, strict=True)}
 
 
 def features(scores: Scores, methods: dict[str, str]) -> np.ndarray:

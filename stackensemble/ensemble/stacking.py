@@ -33,7 +33,7 @@ from .._params import (
 from .._persistence import seal
 from .._splitting import Split
 from .._validation import check_rows, n_rows
-from ._combiner import Evidence, Scores, Settings, combine, features, fit_combiner, member_weights
+from ._combiner import Evidence, Scores, Settings, combine, features, fit_combiner
 from ._cross_fitting import Member, cross_fit, gather_evidence
 from ._leaderboard import leaderboard
 from ._member_io import METHODS, fit_keyword
@@ -251,7 +251,7 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
 
         self.classes_ = data.classes
         self._combiner_ = fit_combiner(evidence, settings)
-        self.weights_ = member_weights(self._combiner_, evidence.scores)
+        self.weights_ = self._combiner_.get("shares", {})
         self.offsets_ = self._combiner_["offsets"]
         self.final_estimator_ = self._combiner_.get("estimator")
         kept = [member for member in members if member.name in self._combiner_["methods"]]
