@@ -52,8 +52,8 @@ NEURAL = {
 }
 MOST_NEURAL_ROWS = 4_000
 KINDS = {"comments": "malayalam", "reviews": "cuba", "intents": "banking77", "tweets": "emotion"}
-CASES = ["comments:500", "comments:13000", "reviews:500", "reviews:5000"]
-CASES += ["intents:500", "intents:10000", "korean:100000"]
+CASES = ["comments:500", "comments:13000", "reviews:500", "reviews:2000"]
+CASES += ["intents:500", "intents:3000", "korean:100000"]
 
 
 def load(case):

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from ._params import Rule, check_params
 from ._persistence import seal, unseal
 from ._validation import (
+    all_classes,
     check_column,
     check_labels,
     check_rows,
@@ -102,6 +103,12 @@ class StatelessMixin:
         return tags
 
 
+class TextToTextMixin(StatelessMixin):
+    def set_output(self, *, transform: Any = None) -> Self:
+        """Do nothing: the result stays one-dimensional, which is what vectorisers expect."""
+        return self
+
+
 class Classifier(ClassifierMixin, Estimator):
     """A classifier defined by one score a class, from which all its answers follow."""
 
@@ -143,6 +150,8 @@ class Classifier(ClassifierMixin, Estimator):
 class TextClassifier(Classifier):
     """A member. Subclasses see only tidy texts and class codes, and score them in chunks."""
 
+    class_weight: Any
+
     def _fit(self, texts: list[str], codes: np.ndarray, weights: np.ndarray | None) -> None:
         raise NotImplementedError
 
@@ -155,12 +164,18 @@ class TextClassifier(Classifier):
         texts = check_texts(X)
         self.classes_, codes = check_labels(y, len(texts))
         weights = check_weights(sample_weight, len(texts))
-        if class_weight := getattr(self, "class_weight", None):
-            weights = _weigh_classes(class_weight, self.classes_, codes, weights)
+        factors = _class_factors(self.class_weight, self.classes_, codes, weights)
+        if self.class_weight:
+            weights = factors[codes] * (1 if weights is None else weights)
         if weights is not None and not weights.all():  # A row of no weight is not there.
             rows = np.flatnonzero(weights)
-            texts, weights = take(texts, rows), weights[rows]
+            texts, weights, factors = (
+                take(texts, rows),
+                weights[rows],
+                factors[np.unique(codes[rows])],
+            )
             self.classes_, codes = check_labels(self.classes_[codes[rows]], len(rows))
+        self.class_weight_ = factors
         self._fit(texts, codes, weights)
         return self
 
@@ -172,18 +187,20 @@ class TextClassifier(Classifier):
         return scores
 
 
-def _weigh_classes(
+def _class_factors(
     class_weight: Any, classes: np.ndarray, codes: np.ndarray, weights: np.ndarray | None
 ) -> np.ndarray:
-    weights = np.ones(len(codes)) if weights is None else weights
+    if not class_weight:
+        return np.ones(len(classes))
     if class_weight == "balanced":
         totals = np.bincount(codes, weights)
-        return weights * totals[totals > 0].mean() / np.where(totals > 0, totals, 1)[codes]
-    # A fold may lack a class that has a weight, so only names that leave a class out are wrong.
+        return totals[totals > 0].mean() / np.where(totals > 0, totals, 1)
+    # As in scikit-learn, an unknown name is wrong only if it leaves some class without a weight.
     labels = classes.tolist()
-    if (unknown := class_weight.keys() - labels) and labels - class_weight.keys():
-        raise ValueError(f"'class_weight' names {unknown}, but the classes are {labels}.")
-    return weights * np.array([class_weight.get(label, 1.0) for label in labels])[codes]
+    known = list(all_classes.get()) or labels
+    if (unknown := class_weight.keys() - known) and known - class_weight.keys():
+        raise ValueError(f"'class_weight' names {unknown}, but the classes are {known}.")
+    return np.array([class_weight.get(label, 1) for label in labels], dtype=float)
 
 
 def chunks(texts: list[str]) -> Iterator[slice]:

@@ -9,9 +9,10 @@ import os
 import pickle
 import random
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from types import FunctionType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -44,24 +45,39 @@ def _hash(values: Any, pickler_class: type[pickle.Pickler]) -> str:
 
 def settings_digest(estimator: Any) -> str | None:
     """Name an unfitted estimator together with the files that its parameters point to."""
-    outside = []
-    for part in nested(estimator):
-        params = part.get_params(deep=False)
-        # These two packages draw unseeded numbers from NumPy's global generator, where the
-        # caller can see whether a fit drew any. Of the others nothing is known.
-        watched = _package(type(part)) in ("sklearn", "stackensemble")
-        if params.get("random_state", 0) is None and not watched:
-            return None
-        outside += [file_state(p) for p in params.values() if isinstance(p, str | os.PathLike)]
-        if hasattr(part, "external_state"):
-            outside.append(part.external_state())
-    return digest(estimator, outside, get_config())
+    values = list(_leaves(estimator))
+    parts = [value for value in values if _is_estimator(value)]
+    # Two packages are known to draw unseeded numbers from NumPy's global generator, where the
+    # caller can see whether a fit drew any, unless it did so in another process.
+    unseeded = {_package(type(p)) for p in parts if getattr(p, "random_state", 0) is None}
+    in_workers = any(getattr(part, "n_jobs", None) not in (None, 1) for part in parts)
+    if unseeded - {"sklearn", "stackensemble"} or (unseeded and in_workers):
+        return None
+    files = [file_state(value) for value in values if isinstance(value, str | os.PathLike)]
+    try:
+        states = [part.external_state() for part in parts if hasattr(part, "external_state")]
+    except OSError:  # If the fit needs what is missing, it will say so.
+        return None
+    return digest(estimator, files, states, get_config())
 
 
 def nested(estimator: Any) -> list[Any]:
     """The estimator and every estimator among its parameters, at any depth."""
-    values = [estimator, *estimator.get_params(deep=True).values()]
-    return [v for v in values if hasattr(v, "get_params") and not isinstance(v, type)]
+    return list(filter(_is_estimator, _leaves(estimator)))
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    """A value and all within it, through estimators, steps and grids, but not long word lists."""
+    yield value
+    if _is_estimator(value):
+        value = value.get_params(deep=False)
+    if isinstance(value, dict | list | tuple) and len(value) <= 1_000:
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(item)
+
+
+def _is_estimator(value: Any) -> bool:
+    return hasattr(value, "get_params") and not isinstance(value, type)
 
 
 def file_state(path: str | os.PathLike[str]) -> list[tuple[Any, ...]]:
@@ -81,18 +97,22 @@ class _DataPickler(pickle.Pickler):
 
 class _VettingPickler(_DataPickler):
     def reducer_override(self, obj: Any) -> Any:
-        if isinstance(obj, type | FunctionType) and not _is_installed(obj):
+        if hasattr(obj, "__qualname__") and not _is_installed(obj):
             raise pickle.PicklingError(f"{obj!r} is not from an installed distribution")
         return super().reducer_override(obj)
 
 
 def _package(code: Any) -> str:
-    return str(code.__module__).partition(".")[0]
+    return _module(code).partition(".")[0]
+
+
+def _module(code: Any) -> str:
+    return str(getattr(code, "__module__", "builtins"))
 
 
 def _is_installed(code: Any) -> bool:
     package = _package(code)
-    file = getattr(sys.modules.get(code.__module__), "__file__", None) or ""
+    file = getattr(sys.modules.get(_module(code)), "__file__", None) or ""
     if package in sys.stdlib_module_names:  # Unless a user's own module has taken the name.
         return not file or file.startswith(sys.base_prefix)
     return package == "stackensemble" or (

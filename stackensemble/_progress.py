@@ -11,7 +11,8 @@ Verbose = bool | int | str
 def is_watched() -> bool:
     """Whether a person is likely to be looking at this process's output."""
     terminal = sys.stderr is not None and sys.stderr.isatty()
-    return (terminal or "ipykernel" in sys.modules) and parent_process() is None
+    notebook = type(sys.stderr).__module__.startswith("ipykernel")
+    return (terminal or notebook) and parent_process() is None
 
 
 def progress(total: int, description: str, verbose: Verbose = "auto") -> tqdm:

@@ -58,6 +58,10 @@ class Metric:
         if self._shortcut:
             cells = np.bincount(codes * k + (logits + offsets).argmax(axis=1), weights, k * k)
             return float(self._shortcut(cells.reshape(k, k)))
+        present, places = np.unique(codes, return_inverse=True)
+        if 1 < len(present) < k and not self.needs_only_labels():
+            # Scorers of probabilities refuse a column for a class that does not occur.
+            return self._ask(_Scores(self.classes[present], logits[:, present], 0), places, weights)
         return self._ask(_Scores(self.classes, logits, offsets), codes, weights)
 
     def of_confusion(self, confusion: np.ndarray) -> float:
@@ -89,7 +93,7 @@ class Metric:
         with config_context(enable_metadata_routing=False), warnings.catch_warnings():
             # Trial rules and resamples often leave a class unpredicted.
             warnings.simplefilter("ignore", UndefinedMetricWarning)
-            return float(scorer(replay, np.arange(len(codes)), self.classes[codes], **extra))
+            return float(scorer(replay, np.arange(len(codes)), replay.classes_[codes], **extra))
 
 
 class _Labels(ClassifierMixin, BaseEstimator):

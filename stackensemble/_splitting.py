@@ -26,6 +26,8 @@ def hold_out(strata: np.ndarray, groups: np.ndarray, share: float, seed: int) ->
     """Set aside about a share of the groups, but never the whole of a stratum."""
     places = _places(strata, groups, seed)
     held = np.floor((places + 1) * share) > np.floor(places * share)
+    if share and not held.any():  # Few groups: the nearest that can be done.
+        held = places == places.max()
     whole = np.bincount(strata, held) == np.bincount(strata)
     return _split(held & ~np.isin(groups, groups[whole[strata]]))
 

@@ -4,6 +4,7 @@ import re
 import unicodedata
 import warnings
 from collections import defaultdict
+from contextvars import ContextVar
 from numbers import Number
 from typing import Any
 
@@ -13,6 +14,9 @@ from scipy import sparse
 
 MAX_TEXT_LENGTH = 1_000_000
 MAX_CLASSES = 2_000
+
+#: While an ensemble fits a member on some of its rows, the classes of all of them.
+all_classes: ContextVar[tuple[Any, ...]] = ContextVar("all_classes", default=())
 
 _WHAT_TO_PASS = "Pass a list, array, Series or one-column frame of texts"
 # Controls, surrogates and invisible marks. The two joiners spell Indic and Persian words and
@@ -139,7 +143,8 @@ def check_labels(y: Any, length: int) -> tuple[np.ndarray, np.ndarray]:
     classes = np.asarray(classes, dtype=labels.dtype)
     if len(classes) == 1:
         raise ValueError(f"y has only one class, {classes.tolist()[0]!r}. Pass at least two.")
-    if len(classes) > MAX_CLASSES or len(classes) > max(100, 0.95 * length):
+    most = MAX_CLASSES if all_classes.get() else min(MAX_CLASSES, max(100, 0.95 * length))
+    if len(classes) > most:
         raise ValueError(
             f"y has {len(classes):,} different labels in {length:,} rows: is it an id or a text "
             f"column? The limit is {MAX_CLASSES:,} classes and, above 100, 95% of the rows."

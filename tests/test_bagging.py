@@ -74,3 +74,8 @@ def test_a_wrapper_in_a_stack_is_the_wrapper_alone():
 def test_more_subsets_than_rows():
     with pytest.raises(ValueError, match="at most the number of rows, 60"):
         Bagging(Recorder(), 61).fit(X, Y)
+
+
+def test_a_subset_with_one_row_a_class_is_not_taken_for_ids():
+    bag = Bagging(se.NBSVMClassifier(token_list=[-1]), 2).fit(TEXTS[:220], np.arange(220) % 110)
+    assert [len(model.classes_) for model in bag.estimators_] == [110, 110]

@@ -153,3 +153,11 @@ def test_search_climbs_one_step_at_a_time(spy):
     for number in range(4, 8):
         steps = [sum(points[number][k] != old[k] for k in old) for old in points[:number]]
         assert min(steps) == 1
+
+
+def test_search_scores_with_the_rows_weights_and_not_the_classes():
+    labels, weights = np.where(np.arange(300) < 200, LABELS, LABELS[::-1]), np.arange(300) < 200
+    search = se.MicroTCClassifier(n_trials=1, scoring="accuracy")
+    plain = clone(search).fit(TEXTS, labels).best_score_
+    assert plain * 300 == pytest.approx(round(plain * 300))
+    assert search.fit(TEXTS, labels, sample_weight=weights + 1e-6).best_score_ > plain + 0.05

@@ -11,6 +11,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.model_selection import GridSearchCV
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from support import NEW, X, Y, linear_members, make_encoder, run_python, small_fasttext
 
@@ -67,25 +68,28 @@ def test_changed_labels_weights_and_nested_parameters():
 
 
 NOTEBOOK = """
+import functools
 from stackensemble import NBSVMClassifier
 def cut(text):
     return text[:LENGTH * {factor}]
+cached = functools.cache(lambda text: cut(text))
+cached.__qualname__ = "cached"
 class Member(NBSVMClassifier):
     def _fit(self, texts, codes, weights):
         super()._fit([cut(text) for text in texts], codes, weights)
 """
 
 
-@pytest.mark.parametrize("kind", ["function", "class"])
+@pytest.mark.parametrize("kind", ["cut", "cached", "Member"])
 def test_code_edited_in_a_notebook(monkeypatch, kind):
     notebook, answers = vars(sys.modules["__main__"]), set()
-    for name in ("cut", "Member", "LENGTH", "NBSVMClassifier"):
+    for name in ("cut", "cached", "functools", "Member", "LENGTH", "NBSVMClassifier"):
         monkeypatch.setitem(notebook, name, None)
     for factor, length in [(1, 20), (2, 20), (2, 40)]:
         exec(NOTEBOOK.format(factor=factor), notebook)
         notebook["LENGTH"] = length
-        piped = make_pipeline(TfidfVectorizer(preprocessor=notebook["cut"]), LogisticRegression())
-        answers.add(answer(one(piped if kind == "function" else notebook["Member"]())).tobytes())
+        piped = make_pipeline(TfidfVectorizer(preprocessor=notebook[kind]), LogisticRegression())
+        answers.add(answer(one(notebook[kind]() if kind == "Member" else piped)).tobytes())
     assert len(answers) == 3
 
 
@@ -98,11 +102,13 @@ def test_changed_weights_in_a_model_folder(tmp_path):
     np.testing.assert_array_equal(earlier.transform(NEW), before)
 
 
-def test_a_changed_file_of_vectors(tmp_path):
+@pytest.mark.parametrize("in_a_grid", [False, True])
+def test_a_changed_file_of_vectors(tmp_path, in_a_grid):
     file, answers = tmp_path / "words.vec", []
     for content in ("hotel 5 0", "comida 0 5"):
         file.write_text(content)
-        answers.append(answer(one(small_fasttext(pretrainedVectors=file))))
+        search = GridSearchCV(small_fasttext(), {"pretrainedVectors": [file]}, cv=2)
+        answers.append(answer(one(search if in_a_grid else small_fasttext(pretrainedVectors=file))))
     assert not np.allclose(*answers)
 
 
@@ -111,6 +117,7 @@ def test_a_changed_file_of_vectors(tmp_path):
     [
         se.NBSVMClassifier(random_state=None),
         make_pipeline(TfidfVectorizer(), SGDClassifier()),
+        make_pipeline(TfidfVectorizer(), OneVsRestClassifier(SGDClassifier(), n_jobs=2)),
         DummyClassifier(strategy="stratified"),
     ],
 )

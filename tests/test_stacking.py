@@ -5,11 +5,12 @@ from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold, RepeatedKFold, TimeSeriesSplit
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.svm import LinearSVC
+from sklearn.svm import SVC, LinearSVC
 from sklearn.utils import estimator_html_repr
 from support import LABELS, NEW, TEXTS, Recorder, X, Y, linear_members
 from xgboost import XGBClassifier
@@ -208,3 +209,74 @@ def test_progress_shows_only_where_someone_watches(capsys, monkeypatch):
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     with _progress.progress(1, "") as bar:
         assert not bar.disable
+
+
+@pytest.mark.parametrize("split_by", ["time", "group"])
+def test_a_class_that_is_never_held_out_is_still_predicted_sensibly(split_by):
+    rows = np.argsort(LABELS[:200] == "Hotel", kind="stable")[:160]
+    texts, labels = [TEXTS[row] for row in rows], LABELS[rows]
+    if split_by == "time":
+        stack = Stack(linear_members(), cv=TimeSeriesSplit(4)).fit(texts, labels)
+    else:
+        stack = Stack(linear_members()).fit(
+            texts, labels, groups=np.where(labels == "Hotel", -1, rows)
+        )
+    assert 5 < (stack.predict(TEXTS[200:]) == "Hotel").sum() < 50
+    assert stack.score(TEXTS[200:], LABELS[200:]) > 0.55
+
+
+@pytest.mark.parametrize("per_class", [2, 3, 8, 12])
+def test_few_rows_do_not_make_a_constant_model(per_class):
+    for start in range(0, 48, 12):
+        rows = np.concatenate(
+            [np.flatnonzero(label == LABELS)[start:][:per_class] for label in set(Y)]
+        )
+        texts = [TEXTS[row] for row in np.sort(rows)]
+        labels = LABELS[np.sort(rows)]
+        assert Stack(linear_members()).fit(texts, labels).score(texts, labels) > 0.8
+
+
+def test_an_id_column_does_not_hide_duplicates():
+    frame = pd.DataFrame({"id": [f"row{i}" for i in range(180)], "text": X * 3})
+    noise = np.tile(np.random.default_rng(0).integers(2, size=60), 3)
+    member = make_pipeline(se.TextNormalizer(columns="text"), se.NBSVMClassifier())
+    assert Stack([("nb", member)]).fit(frame, noise).leaderboard().score["nb"] < 0.7
+
+
+def test_groups_reach_members_that_split(log):
+    members = [
+        ("inner", Stack(RECORDER, cv=2)),
+        ("search", GridSearchCV(Recorder(), {}, cv=GroupKFold(2))),
+    ]
+    Stack(members, cv=0.2).fit(X, Y, groups=np.arange(60) % 4)
+    for seen, asked in log:
+        assert not {X.index(text) % 4 for text in seen} & {X.index(text) % 4 for text in asked}
+
+
+def test_a_rare_class_with_a_weight_and_a_scorer_of_probabilities():
+    labels = ["Rare", *Y[1:]]
+    member = se.MicroTCClassifier(
+        class_weight={"Rare": 5}, n_trials=1, scoring="neg_log_loss", cv=0.3
+    )
+    stack = Stack([("bag", se.SubsetBaggingWrapper(member, 2))], cv=0.4, scoring="neg_log_loss")
+    assert np.isfinite(stack.fit(X, labels).leaderboard().score).all()
+    with pytest.raises(ValueError, match=r"'class_weight' names \{'Rare'\}"):
+        stack.fit(X, Y)
+
+
+def test_frozen_members(encoder):
+    frozen = FrozenEstimator(se.BertEmbeddingClassifier(encoder).fit(X, Y).set_params(model="gone"))
+    stack = Stack([("frozen", frozen)], search_once=True).fit(X, Y)
+    np.testing.assert_allclose(stack.transform(NEW), frozen.decision_function(NEW))
+    with pytest.raises(ValueError, match="It knows the classes"):
+        stack.fit(X, [label.lower() for label in Y])
+
+
+def test_pairwise_scores_are_not_read_as_classes():
+    member = make_pipeline(TfidfVectorizer(), SVC(decision_function_shape="ovo"))
+    assert set(Stack([("svc", member)]).fit(X, Y).transform(NEW).ravel()) == {0, 1}
+
+
+def test_a_preset_can_give_frames():
+    frame = se.make_ensemble(prune=False).set_output(transform="pandas").fit(X, Y).transform(NEW)
+    assert "nbsvm_Hotel" in frame

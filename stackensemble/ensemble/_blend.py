@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize
 
+FEWEST_ROWS = 20
 MOST_CLASSES_TO_MIX = 20
 
 # Gaussian priors, in nats, so they matter on a few hundred rows and fade on thousands.
@@ -16,27 +17,48 @@ _PULL_TO_EQUAL_WEIGHTS = 2.0
 _PULL_TO_NO_BIAS = 0.1
 _PULL_TO_NO_MIXING = 10.0
 
-#: Keys: centre, scale, weights, mixing (or None), bias, and loss (in nats, over all rows).
+#: Keys: taught, centre, scale, weights, mixing (or None), bias, and loss (in nats, summed).
 Blend = dict[str, Any]
 
 
 def fit_blend(logits: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> Blend:
-    """Minimise the log loss, given logits of shape (members, rows, classes)."""
+    """Minimise the log loss, given logits of shape (members, rows, classes).
+
+    Nothing can be learnt about a class without rows here, so it is treated as an average one.
+    With hardly any rows at all, the members are simply averaged.
+    """
     m, n, k = logits.shape
-    if n == 0:  # Too few rows to hold any out: average the members.
-        ones = np.ones((m, 1, 1))
-        blend = {"centre": 0 * ones, "scale": ones, "weights": np.full(m, 1 / m), "loss": 0.0}
-        return blend | {"mixing": None, "bias": np.zeros(k)}
-    centred = logits - logits.mean(axis=2, keepdims=True, dtype=float)
-    centre = centred.mean(axis=1, keepdims=True)
-    spread = (centred - centre).std(axis=(1, 2), keepdims=True)
+    taught, codes = np.unique(codes, return_inverse=True)
+    blend: Blend = {"taught": np.arange(k), "centre": np.zeros((m, 1, k)), "mixing": None}
+    if n < FEWEST_ROWS or len(taught) < 2:
+        average = {"scale": np.ones((m, 1, 1)), "weights": np.full(m, 1 / m), "bias": np.zeros(k)}
+        return blend | average | {"loss": 0.0}
+    known = logits[:, :, taught]
+    centred = known - known.mean(axis=2, keepdims=True, dtype=float)
+    blend["centre"][:, :, taught] = centre = centred.mean(axis=1, keepdims=True)
+    centred -= centre
+    spread = centred.std(axis=(1, 2), keepdims=True)
     varies = spread > 1e-6
-    blend = {"centre": centre, "scale": varies / np.where(varies, spread, 1)}
+    scale = varies / np.where(varies, spread, 1)
+
+    shares, bias, mixing, loss = _minimise(centred * scale, codes, weights, varies.ravel())
+    blend["bias"] = np.full(k, bias.mean())
+    blend["bias"][taught] = bias
+    if mixing is not None:
+        blend["mixing"] = np.eye(k)
+        blend["mixing"][np.ix_(taught, taught)] = mixing
+    return blend | {"taught": taught, "scale": scale, "weights": shares, "loss": loss}
+
+
+def _minimise(
+    standardised: np.ndarray, codes: np.ndarray, weights: np.ndarray, varies: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, float]:
+    m, n, k = standardised.shape
     # Classes before rows, since NumPy is slow along a short last axis.
-    inputs = standardise(blend, logits).transpose(0, 2, 1).reshape(m, k * n)
+    inputs = standardised.transpose(0, 2, 1).reshape(m, k * n)
     log_prior = np.log(np.bincount(codes, weights, k) + 1)
     n_mixing = k * k if 2 < k <= MOST_CLASSES_TO_MIX else 0
-    start = np.concatenate([varies.ravel() / max(1, varies.sum()), np.zeros(k + n_mixing)])
+    start = np.concatenate([varies / max(1, varies.sum()), np.zeros(k + n_mixing)])
     pull = np.repeat(
         [_PULL_TO_EQUAL_WEIGHTS * m, _PULL_TO_NO_BIAS, _PULL_TO_NO_MIXING], [m, k, n_mixing]
     )
@@ -66,15 +88,20 @@ def fit_blend(logits: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> Ble
         force = pull * (point - start)
         return (loss + force @ (point - start) / 2) / n, (slope + force) / n
 
-    bounds = [(0, None)] * m + [(None, None)] * (k + n_mixing)
-    best = minimize(objective, start, jac=True, bounds=bounds, options={"ftol": 1e-7}).x
-    shares, bias, mixing = unpack(best)
-    return blend | {"weights": shares, "bias": bias, "mixing": mixing, "loss": log_loss(best)[0]}
+    def solve(least: np.ndarray) -> np.ndarray:
+        bounds = [(low, None) for low in least] + [(None, None)] * (k + n_mixing)
+        return minimize(objective, start, jac=True, bounds=bounds, options={"ftol": 1e-7}).x
+
+    best = solve(np.zeros(m))
+    # On few rows, folds unbalance the classes, and good members can look worse than none.
+    if best[:m].sum() < FEWEST_ROWS / n:
+        best = solve(start[:m] * FEWEST_ROWS / n)
+    return *unpack(best), log_loss(best)[0]
 
 
 def standardise(blend: Blend, logits: np.ndarray) -> np.ndarray:
     """Put all members on one scale, so that their weights can be compared."""
-    centred = logits - logits.mean(axis=2, keepdims=True, dtype=float)
+    centred = logits - logits[:, :, blend["taught"]].mean(axis=2, keepdims=True, dtype=float)
     return (centred - blend["centre"]) * blend["scale"]
 
 

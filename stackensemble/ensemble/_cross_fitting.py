@@ -67,7 +67,9 @@ class Member:
     def settle(self) -> None:
         """Stop searching: later rounds use the settings that the first one found."""
         self.parts = [
-            replace(part, estimator=clone(part.estimator).set_params(**_settled(result.model)))
+            replace(part, estimator=clone(part.estimator).set_params(**found))
+            if (found := _settled(result.model))
+            else part
             for part, result in zip(self.parts, self.results[0], strict=True)
         ]
 
@@ -153,6 +155,6 @@ def _settled(model: Any) -> dict[str, Any]:
     return {
         prefix + name: value
         for prefix, estimator in ({"": model} | inside).items()
-        if hasattr(estimator, "settled_params")
+        if hasattr(type(estimator), "settled_params")
         for name, value in estimator.settled_params().items()
     }

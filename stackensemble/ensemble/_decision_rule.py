@@ -4,6 +4,7 @@ import numpy as np
 
 from .._base import softmax
 from .._scoring import Metric
+from ._blend import FEWEST_ROWS
 
 _MOST_CLASSES_TO_TUNE_SINGLY = 20
 _TEMPERATURE = 0.15
@@ -21,7 +22,8 @@ def fit_offsets(
     """
     n, k = logits.shape
     best = np.zeros(k)
-    if n == 0 or not metric.needs_only_labels():
+    taught = np.unique(codes)
+    if n < FEWEST_ROWS or len(taught) < 2 or not metric.needs_only_labels():
         return best
     truth = softmax(logits)
     truth[np.arange(n), codes] += 1
@@ -36,6 +38,7 @@ def fit_offsets(
 
     def improves(offsets: np.ndarray) -> bool:
         nonlocal best, best_value
+        offsets = np.where(np.isin(range(k), taught), offsets, offsets[taught].mean())
         if np.abs(offsets).max() > _LARGEST_OFFSET:
             return False
         if better := (new_value := value(offsets)) > best_value + _LEAST_GAIN:
@@ -45,10 +48,10 @@ def fit_offsets(
     # First undo part of the imbalance, which moves all classes at once; then each by itself.
     rarity = -np.log(np.bincount(codes, weights, k) + 1)
     for strength in np.linspace(0.1, 1.2, 12):
-        improves(strength * (rarity - rarity.mean()))
+        improves(strength * (rarity - rarity[taught].mean()))
     if k <= _MOST_CLASSES_TO_TUNE_SINGLY:
         for step in (0.8, 0.4, 0.2, 0.1):
-            for move in step * np.eye(k)[1 if k == 2 else 0 :]:
+            for move in step * np.eye(k)[taught[1:] if len(taught) == 2 else taught]:
                 while improves(best + move) or improves(best - move):
                     pass
     return best

@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from .._base import per_class, softmax, widen
+from .._identity import nested
 from .._validation import n_rows
 
 METHODS = ("decision_function", "predict_proba", "predict")
@@ -39,6 +40,8 @@ def fit_keyword(estimator: Any, name: str) -> str | None:
     if has_fit_parameter(estimator, name):
         return name
     if has_fit_parameter(estimator, "params") and hasattr(estimator, "refit"):  # A search.
+        if name == "groups" and hasattr(estimator.cv, "get_metadata_routing"):
+            return name if estimator.cv.get_metadata_routing().consumes("split", [name]) else None
         return fit_keyword(estimator.estimator, name)
     return None
 
@@ -54,9 +57,15 @@ def fit_clone(estimator: Any, X: Any, y: np.ndarray, metadata: dict[str, Any]) -
 
 def pick_method(estimator: Any, choices: tuple[str, ...]) -> str:
     for method in choices:
+        if method == "decision_function" and _scores_pairs(estimator):
+            continue
         if hasattr(estimator, method):
             return method
-    raise ValueError(f"It has no {' or '.join(choices)}; choose another 'stack_method'.")
+    raise ValueError(f"It has no {' or '.join(choices)} by class; choose another 'stack_method'.")
+
+
+def _scores_pairs(estimator: Any) -> bool:
+    return any(getattr(part, "decision_function_shape", "") == "ovo" for part in nested(estimator))
 
 
 def class_scores(model: Any, X: Any, method: str, classes: np.ndarray) -> np.ndarray:
@@ -77,6 +86,8 @@ def class_scores(model: Any, X: Any, method: str, classes: np.ndarray) -> np.nda
         raw = np.nan_to_num(raw, posinf=30, neginf=-30)
     if len(own) == len(classes) and (own == classes).all():
         return raw
+    if not np.isin(own, classes).all():
+        raise ValueError(f"It knows the classes {own.tolist()}, but y has {classes.tolist()}.")
     return widen(
         raw, classes.searchsorted(own), len(classes), margins=method == "decision_function"
     )

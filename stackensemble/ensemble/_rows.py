@@ -57,7 +57,7 @@ class Rows:
     def sample(self, rows: np.ndarray) -> Sample:
         if (key := rows.tobytes()) not in self._samples:
             X, y = take(self.X, rows), self.labels[self.codes[rows]]
-            given = {"sample_weight": self.weights, "strata": self.strata}
+            given = {"sample_weight": self.weights, "strata": self.strata, "groups": self.groups}
             metadata = {name: values[rows] for name, values in given.items() if values is not None}
             name = (
                 digest(X, self.labels, self.codes[rows], metadata) if self.cache.enabled else None
@@ -126,4 +126,5 @@ def _text_columns(X: Any) -> list[list[str]]:
         if any(isinstance(cell, str) for cell in column):
             cells = [cell if pd.api.types.is_scalar(cell) else str(cell) for cell in column]
             columns.append(check_texts(cells))
-    return columns
+    # An id or a date beside the text must not make two copies of it look different.
+    return [c for c in columns if sum(text.count(" ") for text in c) > len(c)] or columns

@@ -13,6 +13,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from .._cache import Cache, using
 from .._identity import digest, global_random_state, nested
 from .._progress import Verbose, progress
+from .._validation import all_classes
 from ._member_io import blaming, class_scores, fit_clone
 from ._rows import Sample
 
@@ -79,7 +80,11 @@ class Task:
         if (y == y[:1]).all():  # One class or none: there is nothing to tell apart.
             y = y if len(y) else self.classes
             return DummyClassifier().fit(np.zeros((len(y), 1)), y)
-        return fit_clone(self.estimator, self.train.X, y, self.train.metadata)
+        token = all_classes.set(tuple(self.classes.tolist()))
+        try:
+            return fit_clone(self.estimator, self.train.X, y, self.train.metadata)
+        finally:
+            all_classes.reset(token)
 
 
 def run_tasks(
@@ -89,14 +94,16 @@ def run_tasks(
     results = [cache.load(key) for key in keys]
     todo = [i for i, result in enumerate(results) if result is None]
     # A neural member already fills this machine, and shares its embeddings within a process.
-    on_cluster = "dask" in type(get_active_backend()[0]).__name__.lower()
+    backend = get_active_backend()[0]
+    on_cluster = "dask" in type(backend).__name__.lower()
     here = [i for i in todo if not on_cluster and _uses_all_cores(tasks[i].estimator)]
     away = [i for i in todo if i not in here]
 
     def finished() -> Iterator[Result]:
         yield from (tasks[i].run(keys[i], cache) for i in here)
         if away:
-            parallel = Parallel(n_jobs, batch_size=1, return_as="generator")
+            return_as = "generator" if backend.supports_return_generator else "list"
+            parallel = Parallel(n_jobs, batch_size=1, return_as=return_as)
             yield from parallel(delayed(_run)(tasks[i], keys[i], cache) for i in away)
 
     with progress(len(todo), "Fitting members", verbose) as bar:

@@ -25,7 +25,9 @@ def fit_trees(
     params = dict(params)
     rounds, patience = params.pop("n_estimators"), params.pop("early_stopping_rounds")
     fewest = min(is_validation.sum(), (~is_validation).sum())
-    if not rounds or margin.shape[1] > MOST_CLASSES_FOR_TREES or fewest < _FEWEST_VALIDATION_ROWS:
+    # Trees would learn that a class without rows here never occurs.
+    suits = len(np.unique(codes)) == margin.shape[1] <= MOST_CLASSES_FOR_TREES
+    if not rounds or not suits or fewest < _FEWEST_VALIDATION_ROWS:
         return None
     import xgboost  # Late and on one thread: on macOS its OpenMP clashes with torch's.
 

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC
 
-from .._base import per_class
+from .._base import TextClassifier, per_class
 from ..text.weighting import class_totals
 
 #: From this many rows on, a token must be in two of them: the rest triple the model for nothing.
@@ -55,9 +55,12 @@ def svm_scores(model: dict[str, Any], features: sparse.csr_array) -> np.ndarray:
     return per_class(features @ model["coef"] + model["intercept"])
 
 
-def sharpness(n_classes: int) -> float:
-    """The factor that makes the softmax of SVM margins roughly calibrated."""
-    return 2.5 if n_classes == 2 else 1.2 * np.log(n_classes) + 0.8
+class MarginClassifier(TextClassifier):
+    """Its scores are SVM margins, whose softmax is roughly calibrated after a fixed scaling."""
+
+    def _logits(self, X: Any) -> np.ndarray:
+        n_classes = len(self.classes_)
+        return self._class_scores(X) * (2.5 if n_classes == 2 else 1.2 * np.log(n_classes) + 0.8)
 
 
 def _nearest_rows(features: sparse.csr_array, codes: np.ndarray) -> list[np.ndarray]:

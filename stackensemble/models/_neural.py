@@ -74,7 +74,7 @@ class EncoderMixin:
         """Identify the weights that ``model`` names now, so that reuse can tell if they change."""
         from ..neural.encoder import load_encoder
 
-        return load_encoder(self.model)["id"]
+        return (getattr(self, "encoder_", None) or load_encoder(self.model))["id"]
 
 
 class NeuralClassifier(TextClassifier):

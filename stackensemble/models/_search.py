@@ -85,7 +85,7 @@ class SearchingClassifier(TextClassifier):
     ) -> list[dict[str, Any]]:
         """Run the trials, and rank them. The first tries the estimator's own settings."""
         metric = Metric(self.scoring, metric_labels(self.classes_))
-        metric.check(weighted=False)
+        metric.check(weighted=self._user_weights(codes, weights) is not None)
         splits = self._splits(texts, codes, settings["seed"])
         generator = np.random.default_rng(settings["seed"])
         deadline = time.monotonic() + (self.time_limit or math.inf)
@@ -133,7 +133,7 @@ class SearchingClassifier(TextClassifier):
         metric: Metric,
     ) -> float:
         """The score of all held-out rows together, or minus infinity if there is none."""
-        inputs, truth, scores = self._prepare(texts, settings), [], []
+        inputs, scores = self._prepare(texts, settings), []
         for train, test in splits:
             present, train_codes = np.unique(codes[train], return_inverse=True)
             train_weights = None if weights is None else weights[train]
@@ -142,9 +142,18 @@ class SearchingClassifier(TextClassifier):
             except UnusableSettingsError:
                 return -math.inf
             scores.append(widen(self._apply(model, inputs.take(test)), present, len(self.classes_)))
-            truth.append(codes[test])
-        score = metric(np.concatenate(truth), np.concatenate(scores)) if splits else math.nan
+
+        if not splits:
+            return -math.inf
+        rows = np.concatenate([test for _, test in splits])
+        given = self._user_weights(codes, weights)
+        score = metric(codes[rows], np.concatenate(scores), None if given is None else given[rows])
         return -math.inf if math.isnan(score) else score
+
+    def _user_weights(self, codes: np.ndarray, weights: Any) -> np.ndarray | None:
+        """The rows' own weights. Those of the classes steer training, and not the score."""
+        given = 1 if weights is None else weights / self.class_weight_[codes]
+        return None if np.all(given == 1) else np.asarray(given)
 
 
 def pick(options: Any, generator: np.random.Generator) -> Any:

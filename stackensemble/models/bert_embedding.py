@@ -71,7 +71,7 @@ class BertEmbedder(_FrozenEncoderMixin, TransformerMixin, Estimator):
         The encoder's name on the Hugging Face Hub, or its folder.
     layer : int, default=-1
         0 is the input embeddings, 1 the first layer and -1 the last. Later layers are neither
-        run nor stored.
+        run nor stored. A model with a final norm, such as ModernBERT, applies it to any layer.
     max_length : int, default=256
         Texts are cut to this many tokens, or to the model's own limit if that is lower.
     device : str, default="auto"

@@ -17,7 +17,7 @@ from ..text.microtc_vectorizer import (
 )
 from ..text.ngrams import Counts
 from ..text.weighting import fit_weighting, weigh
-from ._linear import ROWS_TO_DROP_SINGLETONS, fit_svms, sharpness, svm_scores
+from ._linear import ROWS_TO_DROP_SINGLETONS, MarginClassifier, fit_svms, svm_scores
 from ._search import SEARCH_RULES, SearchingClassifier, Settings, pick
 
 _SPACE: dict[str, tuple[Any, ...]] = {
@@ -29,7 +29,7 @@ _TOKENIZERS = ((3, 1), (2, 2), (2, 1), -3, -2, -1, 1, 2, 3, 5, 7, 9)
 _MOST_TOKENIZERS = 7
 
 
-class MicroTCClassifier(SearchingClassifier):
+class MicroTCClassifier(MarginClassifier, SearchingClassifier):
     """µTC's text model under a linear SVM, optionally with its search for the best settings.
 
     Parameters
@@ -169,9 +169,6 @@ class MicroTCClassifier(SearchingClassifier):
 
     def _apply(self, model: Any, inputs: Counts) -> np.ndarray:
         return svm_scores(model, weigh(inputs, model))
-
-    def _logits(self, X: Any) -> np.ndarray:
-        return self._class_scores(X) * sharpness(len(self.classes_))
 
     def _draw(self, generator: np.random.Generator) -> Settings:
         size = generator.integers(1, _MOST_TOKENIZERS + 1)

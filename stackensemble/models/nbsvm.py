@@ -5,15 +5,15 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 
-from .._base import TextClassifier, draw_seed
+from .._base import draw_seed
 from .._params import BOOLEAN, CLASS_WEIGHT, NONE, POSITIVE, SEED, Rule, integer
 from ..text.ngrams import TOKEN_LIST, Counts, NgramCounter, plain_tokenizers
 from ..text.shared_counts import shared_counts
 from ..text.weighting import class_totals
-from ._linear import ROWS_TO_DROP_SINGLETONS, fit_svms, sharpness, svm_scores
+from ._linear import ROWS_TO_DROP_SINGLETONS, MarginClassifier, fit_svms, svm_scores
 
 
-class NBSVMClassifier(TextClassifier):
+class NBSVMClassifier(MarginClassifier):
     """A linear SVM on the presence of n-grams, each scaled by its naive Bayes log-count ratio.
 
     Parameters
@@ -110,9 +110,6 @@ class NBSVMClassifier(TextClassifier):
     def _score_texts(self, texts: list[str]) -> np.ndarray:
         features = self._count(texts, remember=False).select(self.keys_)
         return svm_scores(self.svms_, _unit_presence(features))
-
-    def _logits(self, X: Any) -> np.ndarray:
-        return self._class_scores(X) * sharpness(len(self.classes_))
 
 
 def _unit_presence(features: sparse.csr_array) -> sparse.csr_array:

@@ -58,7 +58,7 @@ def first_layers(encoder: Encoder, n_layers: int) -> Encoder:
     if n_layers == encoder["depth"]:
         return encoder
     config = _config(encoder)
-    hub.shorten(config, n_layers)
+    hub.shorten(config, max(n_layers, 1))  # Some architectures cannot be built without a layer.
     with torch.device("meta"):
         needed = AutoModel.from_config(config).state_dict()
     weights = {name: weight for name, weight in encoder["weights"].items() if name in needed}
@@ -94,8 +94,9 @@ def _config(encoder: Encoder) -> Any:
     return AutoConfig.for_model(**json.loads(encoder["config"]))
 
 
-def pooled(network: Any, ids: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
-    return masked_mean(network(input_ids=ids, attention_mask=mask.long())[0], mask)
+def pooled(network: Any, depth: int, ids: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+    outputs = network(input_ids=ids, attention_mask=mask.long(), output_hidden_states=not depth)
+    return masked_mean(outputs[0] if depth else outputs.hidden_states[0], mask)
 
 
 def encode(
@@ -110,7 +111,7 @@ def encode(
         np.arange(len(texts)), lengths_of(tokens), token_budget(device), exact=device.type == "cpu"
     )
     return infer(
-        lambda rows: pooled(network, *pad(tokens, rows, padding, device)),
+        lambda rows: pooled(network, encoder["depth"], *pad(tokens, rows, padding, device)),
         batches,
         (len(texts), encoder["width"]),
         verbose,

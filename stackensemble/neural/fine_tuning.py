@@ -37,7 +37,7 @@ def fine_tune(
         torch.nn.init.zeros_(head.bias)
 
         def logits(rows: np.ndarray) -> torch.Tensor:
-            vectors = pooled(body, *pad(tokens, rows, padding, device))
+            vectors = pooled(body, encoder["depth"], *pad(tokens, rows, padding, device))
             return head(torch.cat([vectors, extra_inputs[rows]], dim=1))
 
         network = torch.nn.ModuleList([body, head])

@@ -70,10 +70,10 @@ class Targets:
 @contextmanager
 def seeded(options: Options) -> Iterator[None]:
     """Seed torch's global generator, which layers and dropout use, and restore it afterwards."""
-    device = options.device
-    devices = [] if device.type == "cpu" else [device]
+    on_cpu = options.device.type == "cpu"
+    devices = [] if on_cpu else range(torch.accelerator.device_count())
     with _random_state_lock, torch.random.fork_rng(devices), torch.enable_grad():
-        torch.manual_seed(options.seed)
+        (torch.default_generator if on_cpu else torch).manual_seed(options.seed)
         yield
 
 
@@ -97,10 +97,10 @@ def train_classifier(
         )
         return (losses * row_weights[rows]).sum()
 
-    split = hold_out(targets.codes, targets.groups, options.validation_fraction, options.seed)
-    fitting, validation = (rows[weights[rows] > 0] for rows in split)
+    share = options.validation_fraction
+    fitting, validation = hold_out(targets.codes, targets.groups, share, options.seed)
     if len(validation) < _FEWEST_VALIDATION_ROWS:
-        fitting, validation = np.flatnonzero(weights), validation[:0]
+        fitting, validation = np.arange(len(codes)), validation[:0]
     return train(network, Objective(loss, weights, lengths), fitting, validation, options)
 
 
@@ -180,7 +180,7 @@ class _Step:
         self, parameters: list[Any], objective: Objective, n_steps: int, options: Options
     ) -> None:
         self.parameters, self.objective, self.options = parameters, objective, options
-        self.mean_weight = float(objective.weights[objective.weights > 0].mean())
+        self.mean_weight = float(objective.weights.mean())
         groups: list[dict[str, Any]] = [
             {"params": [p for p in parameters if p.ndim > 1]},
             {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},

@@ -35,7 +35,7 @@ RULES = _TEXT_RULES | {
 }
 
 
-class MicroTCVectorizer(TransformerMixin, Estimator):
+class MicroTCVectorizer(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Give the matrix of microtc's ``TextModel``, up to the order of its columns, much faster.
 
     The parameters and their defaults are microtc's, and so is the normalisation.

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import TransformerMixin
 
-from .._base import Estimator, StatelessMixin
+from .._base import Estimator, TextToTextMixin
 from .._params import NONE, STRING, Rule, is_integer, list_of, one_of
 from .._validation import check_rows, read_texts, tidy
 from . import _patterns
@@ -19,7 +19,7 @@ _PICTURES = one_of("keep", "space", "spell", "remove")
 _COLUMN = Rule("a column's name", lambda value: isinstance(value, str) or is_integer(value))
 
 
-class TextNormalizer(StatelessMixin, TransformerMixin, Estimator):
+class TextNormalizer(TextToTextMixin, TransformerMixin, Estimator):
     """Clean texts, and join the text columns of a frame.
 
     Invisible characters are always dropped. The vowel signs and joiners that Indic, Thai and

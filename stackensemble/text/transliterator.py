@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import TransformerMixin
 
-from .._base import Estimator, StatelessMixin, draw_seed
+from .._base import Estimator, TextToTextMixin, draw_seed
 from .._params import NONE, SEED, STRING, Rule, one_of
 from .._validation import check_texts
 from ._patterns import TOKENS, compiled, script_pattern
@@ -36,7 +36,7 @@ _NEAREST = str.maketrans("ॉऑॅऍ", "ोओेए")
 _FOREIGN = {"q": "k", "f": "ph", "z": "s"}
 
 
-class Transliterator(StatelessMixin, TransformerMixin, Estimator):
+class Transliterator(TextToTextMixin, TransformerMixin, Estimator):
     """Write casual Latin in an Indic script, or Indic scripts in plain lower-case Latin.
 
     The mapping goes letter by letter. It gives a consistent spelling, and often not the
