@@ -37,6 +37,12 @@ def test_a_malformed_line_is_named(tmp_path, content, line):
         read_sentimix(tmp_path / "f")
 
 
+def test_an_empty_file_is_refused(tmp_path):
+    (tmp_path / "f").write_text("\n")
+    with pytest.raises(ValueError, match="is empty"):
+        read_sentimix(tmp_path / "f")
+
+
 def test_sample_reviews():
     reviews = load_sample_reviews(target="language")
     assert len(set(reviews.data)) == len(reviews.target) == 300

@@ -31,7 +31,7 @@ def read_sentimix(path: str | os.PathLike[str], *, encoding: str = "utf-8-sig") 
     Raises
     ------
     ValueError
-        If a line is malformed. The message gives its number.
+        If the file is empty, or a line is malformed. The message gives the line's number.
     """
     tweets: list[dict[str, Any]] = []
     # Not splitlines(), which also breaks at characters that occur inside tokens.
@@ -53,6 +53,8 @@ def read_sentimix(path: str | os.PathLike[str], *, encoding: str = "utf-8-sig") 
                 f"{path}, line {number}: expected {expected}'meta<TAB>id<TAB>label', "
                 f"got {line!r:.80}."
             )
+    if not tweets:
+        raise ValueError(f"{path} is empty: it holds no tweet.")
     for tweet in tweets:
         tweet["text"] = " ".join(tweet["tokens"])
     return pd.DataFrame(tweets, columns=_COLUMNS)
