@@ -1,5 +1,6 @@
 """One linear SVM for each class, on sparse features."""
 
+import math
 import threading
 import warnings
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from ..text.weighting import class_totals
 ROWS_TO_DROP_SINGLETONS = 200
 
 _MANY_CLASSES = 20
+_MANY_ROWS = 50_000
 _liblinear_lock = threading.Lock()  # It has one random generator for the whole process.
 
 
@@ -32,6 +34,8 @@ def fit_svms(
     n_classes = codes.max() + 1
     positives = [1] if n_classes == 2 else range(n_classes)
     rivals = _nearest_rows(features, codes) if n_classes > _MANY_CLASSES else None
+    # The tolerance watches the worst row, so on many rows it runs long after the scores settle.
+    passes = 100 if len(codes) <= _MANY_ROWS else math.ceil(4 + 5 * min(C, 19))
     coef = np.zeros((features.shape[1], len(positives)), dtype=np.float32)
     intercept = np.zeros(len(positives))
     for column, positive in enumerate(positives if features.shape[1] else []):
@@ -41,7 +45,7 @@ def fit_svms(
         values = X.data if scale is None else scale[X.indices] * X.data
         X = sparse.csr_array((values.astype(float, copy=False), X.indices, X.indptr), X.shape)
         # liblinear's own default tolerance. scikit-learn's takes several times as long.
-        svm = LinearSVC(C=C, dual=True, tol=0.1, max_iter=100, random_state=seed)
+        svm = LinearSVC(C=C, dual=True, tol=0.1, max_iter=passes, random_state=seed)
         with _liblinear_lock, warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             svm.fit(X, codes[rows] == positive, None if weights is None else weights[rows])

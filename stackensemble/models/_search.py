@@ -70,8 +70,9 @@ class SearchingClassifier(TextClassifier):
             self.best_params_, self.best_score_ = map(self.trials_[0].get, ("params", "score"))
             settings |= self.trials_[0]["params"]
         self.settings_ = settings
-        inputs = self._prepare(texts, settings, remember=True)
-        self.model_ = self._learn(inputs, codes, weights, settings)
+        self.model_ = self._learn(
+            self._prepare(texts, settings, remember=True), codes, weights, settings
+        )
 
     def _score_texts(self, texts: list[str]) -> np.ndarray:
         return self._apply(self.model_, self._prepare(texts, self.settings_))

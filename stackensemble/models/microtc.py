@@ -163,9 +163,9 @@ class MicroTCClassifier(MarginClassifier, SearchingClassifier):
         if settings["token_min_filter"] is None:
             settings = settings | {"token_min_filter": int(len(codes) >= ROWS_TO_DROP_SINGLETONS)}
         weighting = fit_weighting(inputs, settings, codes)
-        return weighting | fit_svms(
-            weigh(inputs, weighting), codes, weights, self.C, settings["seed"]
-        )
+        features = weigh(inputs, weighting)
+        del inputs  # On a large corpus, gigabytes that the solver needs.
+        return weighting | fit_svms(features, codes, weights, self.C, settings["seed"])
 
     def _apply(self, model: Any, inputs: Counts) -> np.ndarray:
         return svm_scores(model, weigh(inputs, model))

@@ -67,7 +67,7 @@ class Counts(NamedTuple):
 
     def select(self, vocabulary: np.ndarray) -> sparse.csr_array:
         """A new matrix with one column for each key of a sorted vocabulary."""
-        columns = _find(vocabulary, self.keys).take(self.matrix.indices)
+        columns = _find(vocabulary, self.keys)[self.matrix.indices]
         known = np.flatnonzero(columns >= 0)
         row_starts = known.searchsorted(self.matrix.indptr).astype(self.matrix.indptr.dtype)
         return sparse.csr_array(

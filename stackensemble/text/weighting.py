@@ -28,14 +28,16 @@ def fit_weighting(counts: Counts, options: dict[str, Any], codes: Any = None) ->
 
 def weigh(counts: Counts, weighting: dict[str, Any]) -> sparse.csr_array:
     matrix = counts.select(weighting["keys"])
-    values = weighting["weights"][matrix.indices]
-    if weighting["scheme"] != "entropy":
-        values *= matrix.data
-        if weighting["scheme"] == "tfidf" and weighting["unit"]:
-            values /= np.sqrt(_row_sums(matrix, values * values))
-        else:
-            values /= _row_sums(matrix, matrix.data)
-    matrix.data = values
+    weights = weighting["weights"][matrix.indices]
+    if weighting["scheme"] == "entropy":
+        matrix.data = weights
+    elif weighting["scheme"] == "tfidf" and weighting["unit"]:
+        matrix.data = np.multiply(weights, matrix.data, out=weights)
+        _divide_rows(matrix, np.sqrt(_row_sums(matrix, np.square(weights))))
+    else:
+        totals = _row_sums(matrix, matrix.data)
+        matrix.data = np.multiply(weights, matrix.data, out=weights)
+        _divide_rows(matrix, totals)
     return matrix
 
 
@@ -64,9 +66,12 @@ def class_totals(
 
 
 def _row_sums(matrix: sparse.csr_array, values: np.ndarray) -> np.ndarray:
-    """For each stored cell, the sum of `values` over its row; 1 where that is 0."""
-    lengths = matrix.indptr[1:] - matrix.indptr[:-1]
-    filled = lengths > 0
-    sums = np.add.reduceat(values, matrix.indptr[:-1][filled])
-    sums[sums == 0] = 1
-    return sums.repeat(lengths[filled])
+    """The sum of `values`, one for each stored cell, over each row."""
+    filled = matrix.indptr[1:] > matrix.indptr[:-1]
+    sums = np.zeros(len(filled))
+    sums[filled] = np.add.reduceat(values, matrix.indptr[:-1][filled])
+    return sums
+
+
+def _divide_rows(matrix: sparse.csr_array, divisors: np.ndarray) -> None:
+    matrix.data /= divisors.repeat(matrix.indptr[1:] - matrix.indptr[:-1])
