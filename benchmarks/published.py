@@ -42,7 +42,7 @@ def xlmr():
         report("LM training", cpu_seconds=seconds, history=Path(folder, "history.json").read_text())
         for name, encoder in (("XLM-R", XLMR), ("XLM-R after LM training", folder)):
             model = recipes.sentimix_xlmr(encoder).set_params(
-                model__n_layers=depth, model__epochs=2
+                model__n_layers=depth, model__epochs=1
             )
             print(fit_and_report(name, model, split)[-1].history_)
 
