@@ -108,9 +108,10 @@ def test_an_encoder_is_held_and_pickled_once(encoder):
 def test_fine_tuning_learns_and_leaves_the_encoder_alone(folder):
     before = se.BertEmbedder(folder).fit_transform(NEW)
     frozen = se.BertEmbedder(folder).fit(X)
-    model = se.FineTunedBertClassifier(folder, epochs=25, **FAST).fit(X, Y)
-    assert model.score(X, Y) > 0.6
-    assert model.history_[-1]["loss"] < model.history_[0]["loss"] - 0.1
+    marked = [f"{['hotel', 'comida'][i % 2]} {text[:8]}" for i, text in enumerate(TEXTS[:90])]
+    model = se.FineTunedBertClassifier(folder, epochs=10, batch_size=8, **FAST)
+    assert model.fit(marked[:60], [0, 1] * 30).score(marked[60:], [0, 1] * 15) > 0.9
+    assert model.history_[-1]["loss"] < model.history_[0]["loss"] / 2
     se.clear_cache()
     np.testing.assert_array_equal(frozen.transform(NEW), before)
 

@@ -90,7 +90,8 @@ def mean_rows(texts: list[str], layout: dict[str, Any], fetch: Fetch) -> np.ndar
             whole = whole[:-1] & (token_ids[extra - 1 : -1] != ids[END_OF_TEXT])
             grams = grams[:-1] * _PAIR_MULTIPLIER + hashes[extra:]
             places = np.flatnonzero(whole)
-            sums[places] += fetch(grams[places] % layout["bucket"] + len(_vocabulary(layout)))
+            buckets = (grams[places] % layout["bucket"]).astype(np.intp)
+            sums[places] += fetch(buckets + len(_vocabulary(layout)))
             counts[places] += 1
     totals = np.maximum(np.add.reduceat(counts, firsts), 1)
     return np.add.reduceat(sums, firsts, dtype=float) / totals[:, None]
