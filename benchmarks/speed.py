@@ -117,10 +117,10 @@ def plot(table, path):
     from matplotlib import pyplot
 
     cases = table.dropna(subset="score").groupby("case", sort=False)
-    figure, axes = pyplot.subplots(
-        1, len(cases), figsize=(5 * len(cases), 3.8), layout="constrained", squeeze=False
-    )
-    for ax, (case, rows) in zip(axes[0], cases, strict=True):
+    n_rows = (len(cases) + 1) // 2
+    figure = pyplot.figure(figsize=(9, 3 * n_rows), layout="constrained")
+    for place, (case, rows) in enumerate(cases, 1):
+        ax = figure.add_subplot(n_rows, 2, place)
         for row in rows.itertuples():
             ours = row.model in ("fast", "balanced") or hasattr(se, row.model)
             ax.plot(row.fit_s, row.score, "o", color="C1" if ours else "C0")
