@@ -127,8 +127,13 @@ def plot(table, path):
             ax.annotate(
                 row.model, (row.fit_s, row.score), (0, 5), textcoords="offset points", ha="center"
             )
-        ax.set(xscale="log", xlabel="Seconds to fit", ylabel="Macro-F1", title=case)
-        ax.margins(0.25, 0.12)
+        ax.set(
+            xlim=(-0.1 * rows.fit_s.max(), 1.2 * rows.fit_s.max()),
+            xlabel="Seconds to fit",
+            ylabel="Macro-F1",
+            title=case,
+        )
+        ax.margins(y=0.15)
     figure.savefig(path, dpi=90)
 
 
