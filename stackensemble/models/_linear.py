@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC
 
@@ -46,7 +47,8 @@ def fit_svms(
         X = sparse.csr_array((values.astype(float, copy=False), X.indices, X.indptr), X.shape)
         # liblinear's own default tolerance. scikit-learn's takes several times as long.
         svm = LinearSVC(C=C, dual=True, tol=0.1, max_iter=passes, random_state=seed)
-        with _liblinear_lock, warnings.catch_warnings():
+        unchecked = config_context(assume_finite=True, skip_parameter_validation=True)
+        with _liblinear_lock, unchecked, warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             svm.fit(X, codes[rows] == positive, None if weights is None else weights[rows])
         coef[:, column] = svm.coef_[0] if scale is None else svm.coef_[0] * scale
