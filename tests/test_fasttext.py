@@ -8,6 +8,7 @@ from support import LABELS, NEW, TEXTS, X, Y, small_embedder, small_fasttext
 
 import stackensemble as se
 from stackensemble.models import _fasttext_library as library
+from stackensemble.models.fasttext import _FILLER
 
 ODD = ["", "a", "ഭക്ഷണം നല്ലത് 😀 好吃 ñ", "unseenword another", "<", "<>"]
 
@@ -23,7 +24,7 @@ def test_same_probabilities_as_the_library(monkeypatch, params):
     )
     ours = small_fasttext(preprocess=False, **params).fit(X + ODD, [*Y, *Y[: len(ODD)]])
     for text, got in zip(NEW + ODD, ours.predict_proba(NEW + ODD), strict=True):
-        labels, expected = models[-1].predict(text, k=-1)
+        labels, expected = models[-1].predict(f"{text} {_FILLER[len(text) :]}", k=-1)
         np.testing.assert_allclose(got, expected[np.argsort(labels)], atol=5e-5)
 
 
@@ -46,6 +47,30 @@ def test_quantising_shrinks_and_keeps_the_answers():
 def test_divergence_names_the_rate():
     with pytest.raises(ValueError, match="diverged at an 'lr'"):
         small_fasttext(lr=1e6).fit(X, Y)
+
+
+def test_divergence_to_finite_numbers_is_noticed(monkeypatch):
+    library._check_build()
+    huge = np.full((3, 4), 1e15)
+    monkeypatch.setattr(fasttext.FastText._FastText, "get_output_matrix", lambda _: huge)
+    with pytest.raises(ValueError, match="diverged at an 'lr'"):
+        small_fasttext().fit(X, Y)
+
+
+@pytest.mark.parametrize("every", [30, 8])
+def test_empty_training_texts_are_much_as_if_left_out(every):
+    texts, labels = np.array(TEXTS[:200], dtype=object), LABELS[:200]
+    texts[::every] = ""
+    with_them, without = (
+        se.FastTextClassifier().fit(texts[rows], labels[rows]).predict_proba(TEXTS[200:])
+        for rows in (slice(None), texts != "")
+    )
+    assert np.abs(with_them - without).mean() < 0.13
+
+
+def test_chinese_characters_are_words():
+    model = small_fasttext(maxn=0).fit(["这家很好", "服务很差"] * 20, [1, 0] * 20)
+    assert model.predict(["真好", "太差了"]).tolist() == [1, 0]
 
 
 def test_numpy_arguments():
@@ -97,7 +122,7 @@ def test_time_limit_stops_the_search():
 
 
 def test_a_broken_build_says_what_to_install(monkeypatch):
-    monkeypatch.setattr(fasttext.FastText._FastText, "get_input_matrix", lambda _: np.zeros((3, 8)))
+    monkeypatch.setattr(fasttext.FastText._FastText, "get_input_matrix", lambda _: np.zeros((9, 8)))
     library._check_build.cache_clear()
     with pytest.raises(ImportError, match=r"pip install .*fasttext-community"):
         small_fasttext().fit(X, Y)

@@ -12,6 +12,7 @@ import numpy as np
 
 from .._params import NONE, POSITIVE, integer
 from ._search import UnusableSettingsError
+from ._subwords import word_keys
 
 RULES = {
     "epoch": integer(1) | NONE,
@@ -21,6 +22,8 @@ RULES = {
     "maxn": integer(0),
     "bucket": integer(1) | NONE,
 }
+# The library notices only NaN, but a run that blows up can end on any finite number.
+_LARGEST_SOUND_WEIGHT = 1_000
 _REINSTALL = (
     "Several packages install a module named fasttext, and most give wrong results. Run: "
     "pip uninstall -y fasttext fasttext-wheel fasttext-numpy2 fasttext-numpy2-wheel && "
@@ -31,6 +34,9 @@ _REINSTALL = (
 class Trained(NamedTuple):
     #: What `_subwords` needs to find a word's rows.
     layout: dict[str, Any]
+    #: Most frequent first.
+    words: list[str]
+    #: A row for each word, in the order of their keys, and then one for each bucket.
     inputs: np.ndarray
     #: One row for each label, in the order of their integer codes. Empty if unsupervised.
     outputs: np.ndarray
@@ -48,17 +54,19 @@ def _train(lines: Iterable[str], supervised: bool, settings: dict[str, Any]) -> 
 
     settings = {k: v.item() if isinstance(v, np.generic) else v for k, v in settings.items()}
     trainer = fasttext.train_supervised if supervised else fasttext.train_unsupervised
+    diverged = UnusableSettingsError(f"fastText diverged at an 'lr' of {settings['lr']}. Lower it.")
     with text_file(lines) as path:
         try:
             model = trainer(input=path, thread=1, verbose=0, **settings)  # Only one repeats.
         except RuntimeError as error:
             if "NaN" not in str(error):
                 raise
-            raise UnusableSettingsError(
-                f"fastText diverged at an 'lr' of {settings['lr']}. Lower it."
-            ) from error
+            raise diverged from error
+    keys, inputs = word_keys(model.words), model.get_input_matrix()
+    order = keys.argsort()
+    inputs[: len(keys)] = inputs[order]
     layout = {
-        "words": "\n".join(model.words),
+        "keys": keys[order],
         "bucket": model.bucket,
         "minn": model.minn,
         "maxn": model.maxn,
@@ -68,7 +76,9 @@ def _train(lines: Iterable[str], supervised: bool, settings: dict[str, Any]) -> 
     if supervised:
         codes = [int(label.removeprefix("__label__")) for label in model.labels]
         outputs = model.get_output_matrix()[np.argsort(codes)]
-    return Trained(layout, model.get_input_matrix(), outputs)
+        if not np.abs(outputs).max() < _LARGEST_SOUND_WEIGHT:
+            raise diverged
+    return Trained(layout, model.words, inputs, outputs)
 
 
 @cache

@@ -5,12 +5,13 @@ matrices, and this module repeats the library's hashing to index them.
 """
 
 from collections.abc import Callable
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from .._cache import process_store
+from ..text.ngrams import find_keys
 
 END_OF_TEXT = "</s>"
 #: Reads rows of the input matrix, however it is stored.
@@ -29,6 +30,12 @@ def defuse(text: str) -> str:
     return text.replace(END_OF_TEXT, "<\\s>").replace("__label__", "__Label__")
 
 
+def word_keys(words: list[str]) -> np.ndarray:
+    """What a model stores in place of its words: without spaces, a word can be a whole text."""
+    digests = b"".join([blake2b(word.encode(), digest_size=8).digest() for word in words])
+    return np.frombuffer(digests, dtype="<u8")
+
+
 def word_hashes(words: list[str]) -> np.ndarray:
     """fastText's 32-bit hash of each word, widened as it is before n-grams are formed."""
     hashes = []
@@ -44,7 +51,7 @@ def word_sums(
     words: list[str], layout: dict[str, Any], fetch: Fetch
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each word, the sum and the number of its rows: its own and its subwords'."""
-    vocabulary = _vocabulary(layout)
+    vocabulary = layout["keys"]
     padded = ["<>" if word == END_OF_TEXT else f"<{word}>" for word in words]
     lengths = np.array([len(word) for word in padded], dtype=np.intp)
     ends = lengths.cumsum()
@@ -61,7 +68,7 @@ def word_sums(
         used[starts[lengths == 2]] = False  # The end of a text has no subwords,
         if sizes[0] == 1:  # and a bracket alone is not one.
             used[starts, 0] = used[ends - 1, 0] = False
-    rows[starts, -1] = own = np.array([vocabulary.get(word, -1) for word in words], dtype=np.int32)
+    rows[starts, -1] = own = find_keys(vocabulary, word_keys(words))
     used[starts, -1] = own >= 0
     places = np.flatnonzero(used)
     bounds = places.searchsorted(np.append(starts, len(rows)) * rows.shape[1])
@@ -91,19 +98,10 @@ def mean_rows(texts: list[str], layout: dict[str, Any], fetch: Fetch) -> np.ndar
             grams = grams[:-1] * _PAIR_MULTIPLIER + hashes[extra:]
             places = np.flatnonzero(whole)
             buckets = (grams[places] % layout["bucket"]).astype(np.intp)
-            sums[places] += fetch(buckets + len(_vocabulary(layout)))
+            sums[places] += fetch(buckets + len(layout["keys"]))
             counts[places] += 1
     totals = np.maximum(np.add.reduceat(counts, firsts), 1)
     return np.add.reduceat(sums, firsts, dtype=float) / totals[:, None]
-
-
-def _vocabulary(layout: dict[str, Any]) -> dict[str, int]:
-    """The row of each word. Models store one string of words, which is quick to copy."""
-    words = layout["words"]
-    if (vocabulary := process_store.get(words)) is None:
-        vocabulary = {word: row for row, word in enumerate(words.split("\n"))}
-        process_store.put(words, vocabulary, 150 * len(vocabulary))
-    return vocabulary
 
 
 def _window_hashes(text: str, sizes: np.ndarray) -> np.ndarray:

@@ -25,6 +25,9 @@ _SPACE: dict[str, tuple[Any, ...]] = {
     "maxn": (0, 3, 4, 5, 6),
     "bucket": (50_000, 100_000, 250_000, 500_000, 1_000_000, 2_000_000),
 }
+# A text's vector is the mean of its rows, so one with few rows takes huge steps: a handful of
+# empty texts ruins the model. Short texts are filled out with the end of these nonsense words.
+_FILLER = " ¤a¦ ¤b¦ ¤c¦ ¤d¦"
 # Most weights are tiny, so the levels of a quantised one are spaced as cubes.
 _LEVELS = np.linspace(-1, 1, 255, dtype=np.float32) ** 3
 
@@ -59,7 +62,7 @@ class FastTextClassifier(SearchingClassifier):
     pretrainedVectors : path, default=None
         A ``.vec`` text file of word vectors to start from.
     preprocess : bool, default=True
-        Lower the case, and set punctuation and emoji apart from words.
+        Lower the case, and set punctuation, emoji and Chinese and Japanese characters apart.
     quantize : bool, default=False
         Store about a quarter as much: a byte for each weight, and the most telling words only.
     max_memory_mb : float, default=2048
@@ -155,7 +158,7 @@ class FastTextClassifier(SearchingClassifier):
     def _prepare(self, texts: list[str], settings: Settings, *, remember: bool = False) -> Any:
         if settings["preprocess"]:
             texts = [split_marks(text.lower()) for text in texts]
-        return np.array([defuse(text) for text in texts], dtype=object)
+        return np.array([f"{defuse(text)} {_FILLER[len(text) :]}" for text in texts], dtype=object)
 
     def _learn(self, inputs: Any, codes: np.ndarray, weights: Any, settings: Settings) -> Any:
         n_classes = codes.max() + 1
@@ -255,13 +258,13 @@ def _compact(trained: library.Trained) -> dict[str, Any]:
 
 
 def _quantized(model: dict[str, Any]) -> dict[str, Any]:
-    words, table = model["layout"]["words"].split("\n"), model["table"]
+    words, table = model["layout"]["keys"], model["table"]
     strength = np.linalg.norm(table[: len(words)], axis=1)
     kept = np.sort(np.argsort(-strength, kind="stable")[: max(500, len(words) // 5)])
     table = np.concatenate([table[kept], table[len(words) :]])
     scale = np.abs(table).max() or np.float32(1)
     return model | {
-        "layout": model["layout"] | {"words": "\n".join(words[row] for row in kept)},
+        "layout": model["layout"] | {"keys": words[kept]},
         "table": np.rint(127 * (np.cbrt(table / scale) + 1)).astype(np.uint8),
         "scale": float(scale),
     }

@@ -19,6 +19,9 @@ from ..text._patterns import compiled, is_script, script_pattern, split_marks
 from . import _fasttext_library as library
 from ._subwords import END_OF_TEXT, defuse, word_sums
 
+#: A longer run of letters is a sentence in a script without spaces, and is not kept readable.
+_LONGEST_WORD = 24
+
 
 class FastTextEmbedder(TransformerMixin, Estimator):
     """Learn word vectors from unlabelled text, with a vector for any unseen spelling.
@@ -46,7 +49,7 @@ class FastTextEmbedder(TransformerMixin, Estimator):
     Attributes
     ----------
     words_ : list of str
-        The vocabulary, most frequent first.
+        The vocabulary's words of up to 24 characters, most frequent first.
 
     Examples
     --------
@@ -99,9 +102,9 @@ class FastTextEmbedder(TransformerMixin, Estimator):
     def fit(self, X: Any = None, y: Any = None) -> Self:
         """Learn the vectors from ``corpus`` if it is set, and otherwise from the texts X."""
         if self.corpus is None:
-            self.layout_, vectors = self._train(check_texts(X))
+            self.layout_, self.spellings_, vectors = self._train(check_texts(X))
         else:
-            self.layout_, vectors = active_cache().fetch(
+            self.layout_, self.spellings_, vectors = active_cache().fetch(
                 digest(self, file_state(self.corpus)), lambda: self._train(self._read_corpus())
             )
         self.vectors_ = share(vectors)
@@ -112,7 +115,7 @@ class FastTextEmbedder(TransformerMixin, Estimator):
         lines = Path(self.corpus).read_text("utf-8-sig").split("\n")
         return list(filter(None, check_texts(lines)))
 
-    def _train(self, texts: list[str]) -> tuple[dict[str, Any], np.ndarray]:
+    def _train(self, texts: list[str]) -> tuple[dict[str, Any], str, np.ndarray]:
         if self.drop_script is not None:
             inside = compiled(script_pattern(self.drop_script)).search
             outside = compiled(rf"(?!{script_pattern(self.drop_script)})\p{{L}}").search
@@ -132,14 +135,15 @@ class FastTextEmbedder(TransformerMixin, Estimator):
             bucket=self.bucket or library.bucket_count(lines, most=200_000),
             **settings,
         )
-        return trained.layout, trained.inputs
+        words = [w for w in trained.words if w != END_OF_TEXT and len(w) <= _LONGEST_WORD]
+        return trained.layout, " ".join(words), trained.inputs
 
     def _words(self, text: str) -> list[str]:
         return defuse(split_marks(text.lower() if self.lowercase else text)).split()
 
     @property
     def words_(self) -> list[str]:
-        return [word for word in self.layout_["words"].split("\n") if word != END_OF_TEXT]
+        return self.spellings_.split()
 
     def word_vectors(self, words: Any) -> np.ndarray:
         """Give the vector of each word, seen or not, in shape (n_words, dim)."""

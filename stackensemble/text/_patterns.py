@@ -22,13 +22,20 @@ def any_of(options: Iterable[str]) -> str:
 
 _PICTURE = r"\p{Extended_Pictographic}[\ufe0f\p{Emoji_Modifier}\U000e0020-\U000e007f]*"
 PUNCTUATION = r"[\p{P}\p{S}]"
+_HAN_AND_KANA = r"\p{Han}\p{Hiragana}\p{Katakana}ー"
+# In these scripts, the next word follows a link or a name with no space between.
+_UNSPACED = _HAN_AND_KANA + r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_SPACED_LETTER = rf"[^\W{_UNSPACED}]"
+_NOT_IN_URL = rf"\s{_UNSPACED}\u3000-\u303f\uff00-\uff65"
+_URL_START = r"(?i:https?://|www\.|(?<![.-])(?:[a-z\d-]++\.){1,4}(?:com|org|net|be|co|gl|ly)/)"
+_WORD_OR_MARK = rf"[^\W{_HAN_AND_KANA}]+|\S[\ufe0f\p{{Emoji_Modifier}}]*"
 #: In order of precedence.
 TOKENS = {
-    "urls": r"\b(?i:https?://|www\.)\S*[^\s.,;:!?)\]\"']",
+    "urls": rf"(?<!{_SPACED_LETTER}){_URL_START}[^{_NOT_IN_URL}]*[^{_NOT_IN_URL}.,;:!?)\]\"']",
     "emoji": rf"{_PICTURE}(?:\u200d{_PICTURE})*|\p{{Regional_Indicator}}{{2}}|[#*0-9]\ufe0f?\u20e3",
     "emoticons": rf"(?<!\S){any_of(_EMOTICONS)}(?!\S)",
-    "users": r"(?<!\w)@\w+",
-    "hashtags": r"(?<!\w)#\w+",
+    "users": rf"(?<!{_SPACED_LETTER})@(?:{_SPACED_LETTER}+|\w+)",
+    "hashtags": rf"(?<!{_SPACED_LETTER})#\w+",
     # Digits inside a Latin word spell it ("gr8"); scripts without spaces abut their numbers.
     "numbers": r"(?<![\p{Latin}\d])\d++(?:[.,:]\d+)*+(?!\p{Latin})",
 }
@@ -52,8 +59,8 @@ def name_of(picture: str) -> str:
 
 
 def split_marks(text: str) -> str:
-    """Put spaces around punctuation and emoji, so that splitting at spaces gives clean words."""
-    return " ".join(compiled(r"\w+|\S[\ufe0f\p{Emoji_Modifier}]*").findall(text))
+    """Put spaces around punctuation, emoji, and each Chinese or Japanese character."""
+    return " ".join(compiled(_WORD_OR_MARK).findall(text))
 
 
 def script_pattern(script: str) -> str:

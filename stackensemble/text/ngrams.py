@@ -67,7 +67,7 @@ class Counts(NamedTuple):
 
     def select(self, vocabulary: np.ndarray) -> sparse.csr_array:
         """A new matrix with one column for each key of a sorted vocabulary."""
-        columns = _find(vocabulary, self.keys)[self.matrix.indices]
+        columns = find_keys(vocabulary, self.keys)[self.matrix.indices]
         known = np.flatnonzero(columns >= 0)
         row_starts = known.searchsorted(self.matrix.indptr).astype(self.matrix.indptr.dtype)
         return sparse.csr_array(
@@ -98,7 +98,7 @@ class NgramCounter:
         for chunk in chunks(strings):
             for grams in self._grams(strings[chunk]):
                 keys, examples = grams.distinct()
-                columns = _find(vocabulary, keys)
+                columns = find_keys(vocabulary, keys)
                 new = pending[columns]
                 names[columns[new]] = grams.spell(examples[new])
                 pending[columns] = False
@@ -288,7 +288,7 @@ def _rank(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return distinct[order], ranks[codes]
 
 
-def _find(vocabulary: np.ndarray, keys: np.ndarray) -> np.ndarray:
+def find_keys(vocabulary: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """The position of each key in a sorted vocabulary, or -1."""
     if not len(vocabulary):
         return np.full(len(keys), -1, dtype=np.int32)
