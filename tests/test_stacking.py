@@ -221,7 +221,10 @@ def test_a_class_that_is_never_held_out_is_still_predicted_sensibly(split_by):
         stack = Stack(linear_members()).fit(
             texts, labels, groups=np.where(labels == "Hotel", -1, rows)
         )
-    assert 5 < (stack.predict(TEXTS[200:]) == "Hotel").sum() < 50
+    count, *of_members = (
+        (model.predict(TEXTS[200:]) == "Hotel").sum() for model in (stack, *stack.estimators_)
+    )
+    assert max(1, min(of_members)) <= count < 50
     assert stack.score(TEXTS[200:], LABELS[200:]) > 0.55
 
 

@@ -13,7 +13,8 @@ FEWEST_ROWS = 20
 MOST_CLASSES_TO_MIX = 20
 
 # Gaussian priors, in nats, so they matter on a few hundred rows and fade on thousands.
-_PULL_TO_EQUAL_WEIGHTS = 2.0
+_PULL_TO_PLAIN_AVERAGE = 2.0
+_PULL_TO_EQUAL_SHARES = 15.0
 _PULL_TO_NO_BIAS = 0.1
 _PULL_TO_NO_MIXING = 10.0
 
@@ -60,7 +61,7 @@ def _minimise(
     n_mixing = k * k if 2 < k <= MOST_CLASSES_TO_MIX else 0
     start = np.concatenate([varies / max(1, varies.sum()), np.zeros(k + n_mixing)])
     pull = np.repeat(
-        [_PULL_TO_EQUAL_WEIGHTS * m, _PULL_TO_NO_BIAS, _PULL_TO_NO_MIXING], [m, k, n_mixing]
+        [_PULL_TO_PLAIN_AVERAGE * m, _PULL_TO_NO_BIAS, _PULL_TO_NO_MIXING], [m, k, n_mixing]
     )
     truth = codes, np.arange(n)
 
@@ -86,6 +87,7 @@ def _minimise(
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
         loss, slope = log_loss(point)
         force = pull * (point - start)
+        force[:m] += _PULL_TO_EQUAL_SHARES * m * (point[:m] - start[:m] * point[:m].sum())
         return (loss + force @ (point - start) / 2) / n, (slope + force) / n
 
     def solve(least: np.ndarray) -> np.ndarray:

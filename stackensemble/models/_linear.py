@@ -16,7 +16,8 @@ from .._base import TextClassifier, per_class
 from ..text.weighting import class_totals
 
 #: From this many rows on, a token must be in two of them: the rest triple the model for nothing.
-ROWS_TO_DROP_SINGLETONS = 200
+#: On fewer they still help, and a refit without them would drift from folds that kept them.
+ROWS_TO_DROP_SINGLETONS = 1_100
 
 _MANY_CLASSES = 20
 _MANY_ROWS = 50_000

@@ -41,7 +41,7 @@ class MicroTCClassifier(MarginClassifier, SearchingClassifier):
     token_list : list, default=(-2, -1, 2, 3, 4)
         As in `MicroTCVectorizer`: here words, word pairs and 2 to 4 characters.
     token_min_filter : int, float or None, default=None
-        As in `MicroTCVectorizer`. None drops the tokens seen once, from 200 rows up.
+        As in `MicroTCVectorizer`. None drops the tokens seen once, from 1,100 rows up.
     token_max_filter, weighting, select_ent, select_suff, select_conn
         As in `MicroTCVectorizer`.
     q_grams_words, max_dimension, unit_vector, norm_emojis

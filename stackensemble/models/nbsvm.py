@@ -23,11 +23,11 @@ class NBSVMClassifier(MarginClassifier):
     lowercase : bool, default=True
         Ignore case.
     min_df : int, default=None
-        The fewest texts that an n-gram must occur in. None is 2, or 1 below 200 rows.
+        The fewest texts that an n-gram must occur in. None is 2, or 1 below 1,100 rows.
     alpha : float, default=1.0
         Smoothing of the counts, which a class and the rest share in proportion to their sizes.
-    C : float, default=0.4
-        The SVM's inverse regularisation.
+    C : float, default=None
+        The SVM's inverse regularisation. None is 0.4, and more below 3,000 rows.
     class_weight : dict or "balanced", default=None
         A weight for each class.
     random_state : int, RandomState or None, default=0
@@ -51,7 +51,7 @@ class NBSVMClassifier(MarginClassifier):
         "lowercase": BOOLEAN,
         "min_df": integer(1) | NONE,
         "alpha": POSITIVE,
-        "C": POSITIVE,
+        "C": POSITIVE | NONE,
         "class_weight": CLASS_WEIGHT,
         "random_state": SEED,
     }
@@ -63,7 +63,7 @@ class NBSVMClassifier(MarginClassifier):
         lowercase: bool = True,
         min_df: int | None = None,
         alpha: float = 1.0,
-        C: float = 0.4,
+        C: float | None = None,
         class_weight: Any = None,
         random_state: Any = 0,
     ) -> None:
@@ -93,10 +93,9 @@ class NBSVMClassifier(MarginClassifier):
             smoothing = 2 * self.alpha
             return np.log((inside / share + smoothing) / (outside / (1 - share) + smoothing))
 
+        C = self.C or 0.4 * max(1, 3_000 / len(texts)) ** 0.5
         seed = draw_seed(self.random_state)
-        self.svms_ = fit_svms(
-            _unit_presence(features), codes, weights, self.C, seed, log_count_ratio
-        )
+        self.svms_ = fit_svms(_unit_presence(features), codes, weights, C, seed, log_count_ratio)
 
     def _count(self, texts: list[str], *, remember: bool) -> Counts:
         tokenizers, lowercase = self.counting_
