@@ -139,8 +139,10 @@ class Classifier(ClassifierMixin, Estimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Give the share of texts that are labelled correctly."""
         predicted = self.predict(X)
-        correct = predicted == check_column(y, "y", len(predicted))
-        return float(np.average(correct, weights=check_weights(sample_weight, len(predicted))))
+        y = check_column(y, "y", len(predicted))
+        if len(y) and isinstance(y[0], str) != isinstance(predicted[0], str):
+            raise ValueError(f"y holds {y[0]!r:.50}, but the classes are like {predicted[0]!r}.")
+        return float(np.average(predicted == y, weights=check_weights(sample_weight, len(y))))
 
     def _require_fitted(self) -> None:
         if not hasattr(self, "classes_"):  # The full check is slow for one text at a time.

@@ -1,5 +1,6 @@
 """Rules for parameters, each able to say what it allows."""
 
+import inspect
 import math
 import os
 from collections.abc import Callable, Mapping
@@ -70,6 +71,13 @@ def list_of(rule: Rule) -> Rule:
     )
 
 
+def _is_scoring(value: Any) -> bool:
+    if isinstance(value, str):
+        return value in get_scorer_names()
+    # A scorer's first argument is the estimator. A bare metric's is the truth.
+    return callable(value) and next(iter(inspect.signature(value).parameters), "") != "y_true"
+
+
 NONE = Rule("None", lambda value: value is None)
 AUTO = one_of("auto")
 BOOLEAN = Rule("True or False", lambda value: isinstance(value, bool | np.bool_))
@@ -89,8 +97,8 @@ SEED = (
     | NONE
 )
 SCORING = Rule(
-    "a scorer, or a name from sklearn.metrics.get_scorer_names()",
-    lambda value: value in get_scorer_names() if isinstance(value, str) else callable(value),
+    "a name from sklearn.metrics.get_scorer_names(), or a scorer such as make_scorer(metric)",
+    _is_scoring,
 )
 CLASS_WEIGHT = (
     one_of("balanced")

@@ -41,6 +41,8 @@ def check_rows(X: Any) -> Any:
         raise ValueError(f"X is a single string. {_WHAT_TO_PASS}, such as [text].")
     if sparse.issparse(X):
         return X.tocsr()
+    if type(X).__name__ == "LazyFrame":
+        raise ValueError(f"X is a LazyFrame. {_WHAT_TO_PASS}, such as X.collect().")
     if isinstance(X, dict) or not hasattr(X, "__getitem__") or getattr(X, "ndim", 1) == 0:
         raise ValueError(f"X is of type {type(X).__name__}. {_WHAT_TO_PASS}.")
     return X if hasattr(X, "shape") else list(X)
@@ -146,8 +148,9 @@ def check_labels(y: Any, length: int) -> tuple[np.ndarray, np.ndarray]:
     most = MAX_CLASSES if all_classes.get() else min(MAX_CLASSES, max(100, 0.95 * length))
     if len(classes) > most:
         raise ValueError(
-            f"y has {len(classes):,} different labels in {length:,} rows: is it an id or a text "
-            f"column? The limit is {MAX_CLASSES:,} classes and, above 100, 95% of the rows."
+            f"y has {len(classes):,} different labels in {length:,} rows: is it an id column, or "
+            f"are X and y swapped? The limit is {MAX_CLASSES:,} classes and, above 100, 95% of "
+            "the rows."
         )
     if isinstance(classes[0], str):
         _refuse_missing(np.array([not label.strip() for label in classes])[codes], "y")

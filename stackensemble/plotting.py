@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.metrics import RocCurveDisplay, roc_curve
 from sklearn.model_selection import ValidationCurveDisplay
 
-from ._params import check_params, one_of
+from ._params import Rule, check_params, one_of
 from ._validation import check_column
 from .ensemble.bagging import SubsetBaggingWrapper
 
@@ -19,6 +19,7 @@ __all__ = ["plot_combinations", "plot_leaderboard", "plot_roc_curves", "plot_sub
 
 _COSTS = {"fit_seconds": "Seconds to fit the members", "predict_ms": "Milliseconds for a text"}
 _MOST_CURVES = 10
+_LEADERBOARD = Rule("what a stack's leaderboard() returns", lambda v: isinstance(v, pd.DataFrame))
 
 
 def plot_leaderboard(leaderboard: pd.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
@@ -31,6 +32,7 @@ def plot_leaderboard(leaderboard: pd.DataFrame, *, ax: "Axes | None" = None) -> 
     ax : matplotlib Axes, default=None
         Where to draw. None makes a new figure. Every function here returns the axes.
     """
+    check_params("plot_leaderboard", {"leaderboard": _LEADERBOARD}, locals())
     ax = _axes(ax)
     labels = []
     for place, (name, row) in enumerate(leaderboard.iterrows()):
@@ -63,12 +65,15 @@ def plot_combinations(
     ax : matplotlib Axes, default=None
         Where to draw.
     """
-    check_params("plot_combinations", {"cost": one_of(*_COSTS)}, locals())
+    rules = {"leaderboard": _LEADERBOARD, "cost": one_of(*_COSTS)}
+    check_params("plot_combinations", rules, locals())
     results = search.cv_results_
     key = next((k for k in results["params"][0] if k.split("__")[-1] == "estimators"), None)
     if key is None or "mean_test_score" not in results:
         raise ValueError("'search' must vary a stack's 'estimators', and have a single score.")
     names = [tuple(n for n, m in params[key] if m != "drop") for params in results["params"]]
+    if absent := sorted(set().union(*names) - set(leaderboard.index)):
+        raise ValueError(f"'leaderboard' lacks {absent}. Use that of a stack with all the members.")
     best = pd.Series(results["mean_test_score"]).groupby(pd.Series(names)).max()
     costs = pd.Series([leaderboard.loc[list(members), cost].sum() for members in best.index])
     points = pd.DataFrame({"members": best.index, "score": best.to_numpy(), "cost": costs})
@@ -135,7 +140,8 @@ def plot_roc_curves(model: Any, X: Any, y: Any, *, ax: "Axes | None" = None) -> 
     Parameters
     ----------
     model : fitted classifier
-        Anything with ``predict_proba``. Above 10 classes, only the averages are named.
+        Anything with ``predict_proba``. Two classes have one curve, and above 10 only the
+        averages are named.
     X, y
         Texts that it was not fitted on, and their labels.
     ax : matplotlib Axes, default=None
@@ -153,6 +159,9 @@ def plot_roc_curves(model: Any, X: Any, y: Any, *, ax: "Axes | None" = None) -> 
         display = RocCurveDisplay(fpr=false, tpr=true, roc_auc=area)
         display.plot(ax, name=str(name), curve_kwargs=style)
 
+    if probabilities.shape[1] == 2:  # The curves mirror each other, and a micro average flatters.
+        draw(model.classes_[1], *roc_curve(truth[:, 1], probabilities[:, 1])[:2])
+        return ax
     curves = [roc_curve(truth[:, code], probabilities[:, code])[:2] for code in present]
     for code, (false, true) in zip(present, curves, strict=True):
         if len(present) > _MOST_CURVES:

@@ -196,6 +196,15 @@ def test_no_training_text_is_in_a_pickle(model):
 
 
 @pytest.mark.parametrize(
+    "text", ["我叫王小明住在北京服务很差", "ร้านนี้อาหารอร่อยมากและพนักงานบริการดีมาก"]
+)
+def test_nor_is_a_text_without_spaces(model, text):
+    if isinstance(model, se.MicroTCVectorizer):
+        pytest.skip("Its vocabulary is microtc's, in which such a text is one word.")
+    assert text.encode() not in pickle.dumps(clone(model).fit([text] * 3 + X[3:], Y))
+
+
+@pytest.mark.parametrize(
     "labels",
     [
         Y,
@@ -244,6 +253,11 @@ def test_bad_labels(classifier, labels, message):
 def test_an_id_column_is_refused(classifier):
     with pytest.raises(ValueError, match="is it an id"):
         clone(classifier).fit(X * 3, range(180))
+
+
+def test_scoring_against_labels_of_another_type(classifier):
+    with pytest.raises(ValueError, match="but the classes are like"):
+        classifier.score(X, range(len(X)))
 
 
 def test_near_twin_labels_are_named(classifier):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from matplotlib import pyplot
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import f1_score, roc_auc_score
 from sklearn.model_selection import GridSearchCV
 from support import LABELS, NEW, TEXTS, UNTIDY, X, Y, linear_members
 
@@ -37,6 +37,19 @@ def test_presets_with_fewer_rows_than_folds(preset):
 def test_an_unknown_preset():
     with pytest.raises(ValueError, match="'fast', 'balanced', 'accurate'"):
         se.make_ensemble("best")
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"scoring": f1_score}, "make_scorer"),
+        ({"nbsmv__C": 1}, "Did you mean 'nbsvm'"),
+        ({"own__C": 1}, "a stack that has them all"),
+    ],
+)
+def test_slips_in_a_presets_parameters(params, message):
+    with pytest.raises(ValueError, match=message):
+        se.make_ensemble(**params).fit(X, Y)
 
 
 @pytest.mark.parametrize("n_subsets", [None, 2])
@@ -81,11 +94,22 @@ def test_leaderboard_and_combination_plots(ax):
     points = {line.get_label(): line.get_xydata()[0] for line in lines}
     assert points["mtc + nb"][0] == pytest.approx(board.fit_seconds["stack"])
     assert max(score for _, score in points.values()) == search.best_score_
+    with pytest.raises(ValueError, match=r"lacks \['nb'\]"):
+        plotting.plot_combinations(search, board.drop("nb"))
+    with pytest.raises(ValueError, match=r"leaderboard\(\) returns"):
+        plotting.plot_leaderboard(stack)
 
 
 def test_subset_plot(ax):
     plotting.plot_subsets(se.NBSVMClassifier(), X, Y, n_subsets=[1, 2, 4], cv=2, ax=ax)
     assert ax.lines[0].get_xdata().tolist() == [1, 2, 4]
+
+
+def test_two_classes_have_one_roc_curve(ax):
+    model, truth = se.NBSVMClassifier().fit(X, Y == "Hotel"), LABELS[60:] == "Hotel"
+    plotting.plot_roc_curves(model, TEXTS[60:], truth, ax=ax)
+    area = roc_auc_score(truth, model.decision_function(TEXTS[60:]))
+    assert [line.get_label() for line in ax.lines] == [f"True (AUC = {area:.2f})"]
 
 
 def test_roc_plot(ax):

@@ -26,6 +26,8 @@ def one(transformer, text):
         ({"numbers": "replace"}, "1,000.5 gr8 ५ 5星", "_num gr8 _num _num 星"),
         ({"numbers": "remove"}, "@a1 http://a.b/12 <3 7", "@a1 http://a.b/12 <3"),
         ({"urls": "remove"}, "see HTTPS://a.b/c?d=1, www.x.org.", "see , ."),
+        ({"urls": "remove"}, "见https://t.co/abc这家，ดูyoutu.be/x", "见 这家，ดู"),
+        ({"users": "remove"}, "谢谢@taroありがとう @小明", "谢谢 ありがとう"),
         ({"users": "remove"}, "@ரவி a@b.com", "a@b.com"),
         ({"hashtags": "word"}, "#படம் C#", "படம் C#"),
         ({"hashtags": "replace"}, "#top", "_htag"),
@@ -61,6 +63,16 @@ def test_columns_are_joined(library):
         TextNormalizer(columns="title").fit(frame)
 
 
+def test_one_row_and_lazy_frames_are_refused():
+    frame = pd.DataFrame({"Title": ["a"], "Review": ["b"]})
+    normalizer = TextNormalizer(columns=frame.columns)
+    assert normalizer.transform(frame).tolist() == ["a b"]
+    with pytest.raises(ValueError, match="one row of a frame"):
+        normalizer.transform(frame.iloc[0])
+    with pytest.raises(ValueError, match="collect"):
+        normalizer.transform(pl.LazyFrame({"Title": ["a"], "Review": ["b"]}))
+
+
 @pytest.mark.parametrize(
     ("script", "text", "expected"),
     [
@@ -71,11 +83,13 @@ def test_columns_are_joined(library):
         ("devanagari", "dil", "दिल"),
         ("latin", "படம் அழகு என்ன", "patam azhaku enna"),
         ("latin", "അവൻ അവന്\u200d മഴ", "avan avan mazha"),
+        ("tamil", "avan vandha", "அவன் வந்த"),
+        ("latin", "എന്റെ ഹിറ്റ് வெற்றி फ़िल्म मित्र", "ente hitt vetri film mitra"),
         ("latin", "हिंदी, ಗುರು చల Mixed", "hindi, guru chala Mixed"),
     ],
 )
 def test_transliteration(script, text, expected):
-    untouched = " 10.5 https://a.b/c @ravi 😀 :D ..."
+    untouched = " 10.5 https://a.b/c youtu.be/x @ravi 😀 :D ..."
     assert one(Transliterator(script), text + untouched) == expected + untouched
 
 

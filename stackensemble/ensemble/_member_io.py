@@ -81,7 +81,10 @@ def class_scores(model: Any, X: Any, method: str, classes: np.ndarray) -> np.nda
     if raw.ndim == 1:
         raw = per_class(raw[:, None])
     if raw.shape != (n_rows(X), len(own)) or np.isnan(raw).any():
-        raise ValueError(f"Its {method} must give one number for each row and class, and no NaN.")
+        raise ValueError(
+            f"Its {method} must give one number for each row and class, and no NaN. It gave "
+            f"shape {raw.shape} for {n_rows(X)} rows and {len(own)} classes."
+        )
     if np.isinf(raw).any():  # The logarithm of a probability of zero.
         raw = np.nan_to_num(raw, posinf=30, neginf=-30)
     if len(own) == len(classes) and (own == classes).all():

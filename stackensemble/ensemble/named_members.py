@@ -11,6 +11,7 @@ from .._params import Rule, check_params, estimator_with, integer, list_of, one_
 NamedMembers = list[tuple[str, Any]]
 
 _MEMBER = estimator_with("fit", "predict", "get_params") | one_of("drop")
+_SEARCH = "To search over members and their settings, start from a stack that has them all."
 
 
 def _is_pair(item: Any) -> bool:
@@ -96,6 +97,12 @@ class NamedMembersMixin(Estimator):
             self.estimators = list(members.items())
         absent = {name for name in before | members if members.get(name, "drop") == "drop"}
         absent -= own.keys()
+        for name in {key.split("__")[0] for key in params} - {*own, *before, *members}:
+            close = get_close_matches(name, [*own, *members], 1)
+            raise ValueError(
+                f"Invalid parameter {name!r} for {type(self).__name__}, whose members are "
+                f"{[*before | members]}. " + (f"Did you mean {close[0]!r}?" if close else _SEARCH)
+            )
         return super().set_params(
             **{key: value for key, value in params.items() if key.split("__")[0] not in absent}
         )

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from sklearn.base import TransformerMixin
 
 from .._base import Estimator, TextToTextMixin
@@ -17,6 +18,7 @@ from ._patterns import compiled
 _KEEP_REPLACE_REMOVE = one_of("keep", "replace", "remove")
 _PICTURES = one_of("keep", "space", "spell", "remove")
 _COLUMN = Rule("a column's name", lambda value: isinstance(value, str) or is_integer(value))
+_INDEX = Rule("a pandas Index", lambda value: isinstance(value, pd.Index) and len(value))
 
 
 class TextNormalizer(TextToTextMixin, TransformerMixin, Estimator):
@@ -41,7 +43,8 @@ class TextNormalizer(TextToTextMixin, TransformerMixin, Estimator):
     punctuation_set : str, default=None
         The characters that ``punctuation`` acts on. None means all punctuation and symbols.
     numbers, urls, users : {"keep", "replace", "remove"}, default="keep"
-        "replace" writes ``_num``, ``_url`` or ``_usr``.
+        "replace" writes ``_num``, ``_url`` or ``_usr``. A link or a Latin name ends where a
+        script without spaces, such as Chinese or Thai, begins.
     hashtags : {"keep", "replace", "remove", "word"}, default="keep"
         "replace" writes ``_htag``, and "word" drops only the "#".
     emoji, emoticons : {"keep", "space", "spell", "remove"}, default="keep"
@@ -57,7 +60,7 @@ class TextNormalizer(TextToTextMixin, TransformerMixin, Estimator):
     """
 
     _rules: ClassVar[dict[str, Rule]] = {
-        "columns": STRING | list_of(_COLUMN) | NONE,
+        "columns": STRING | list_of(_COLUMN) | _INDEX | NONE,
         "form": one_of("NFC", "NFD", "NFKC", "NFKD"),
         "case": one_of("keep", "lower", "upper"),
         "whitespace": one_of("collapse", "keep"),
@@ -110,10 +113,13 @@ class TextNormalizer(TextToTextMixin, TransformerMixin, Estimator):
 
     def _read(self, X: Any) -> list[str]:
         X = check_rows(X)
-        # A model that was fitted on a frame also takes texts that are already joined.
-        if self.columns is None or not hasattr(X, "columns"):
+        if self.columns is None:
             return read_texts(X)
-        names = [self.columns] if isinstance(self.columns, str) else self.columns
+        names = [self.columns] if isinstance(self.columns, str) else list(self.columns)
+        if isinstance(X, pd.Series) and any(isinstance(n, str) and n in X.index for n in names):
+            raise ValueError("X is one row of a frame. Pass a frame of one row: frame.iloc[[0]].")
+        if not hasattr(X, "columns"):  # Texts that are already joined.
+            return read_texts(X)
         if absent := [name for name in names if name not in list(X.columns)]:
             raise ValueError(f"'columns' names {absent}, but X has only {list(X.columns)}.")
         rows = zip(*(read_texts(X[name]) for name in names), strict=True)

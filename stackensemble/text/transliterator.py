@@ -33,11 +33,13 @@ _EXPAND = str.maketrans(
 _FINAL_FORMS = {_CHILLUS[chillu] + _VIRAMA: chillu for chillu in "ൺൻർൽൾ"} | {"മ്": "ം"}
 # Letters that the library passes through, and the nearest that it knows.
 _NEAREST = str.maketrans("ॉऑॅऍ", "ोओेए")
+# Groups of letters that people type by their sound, and not letter by letter.
+_SOUNDS = {"ന്റ": "ന്ത", "റ്റ": "ട്ട", "ങ്ങ": "ന്ഗ", "ஞ்ச": "ன்ஜ", "ற்ற": "ட்ர"}
 _FOREIGN = {"q": "k", "f": "ph", "z": "s"}
 
 
 class Transliterator(TextToTextMixin, TransformerMixin, Estimator):
-    """Write casual Latin in an Indic script, or Indic scripts in plain lower-case Latin.
+    """Write casual Latin in an Indic script, or five such scripts in plain lower-case Latin.
 
     The mapping goes letter by letter. It gives a consistent spelling, and often not the
     dictionary's; English words are converted like any other Latin word.
@@ -149,9 +151,14 @@ def _to_latin(word: str, script: str) -> str:
     from indic_transliteration.sanscript import transliterate
 
     source = "tamil_superscripted" if script == "tamil" else script
-    latin = transliterate(word.translate(_EXPAND).translate(_NEAREST), source, "itrans_dravidian")
-    if script == "devanagari":
-        latin = latin.replace("M", "n")  # How Hindi speakers type the nasal dot.
+    word = word.translate(_EXPAND).translate(_NEAREST)
+    for letters, sound in _SOUNDS.items():
+        word = word.replace(letters, sound)
+    latin = transliterate(word, source, "itrans_dravidian")
+    if script == "devanagari":  # Hindi drops a last short "a", and ends on a nasal as "n".
+        latin = compiled(r"(?<=[aeiouAEIOU].+)(?<![^aeiouAEIOU][ry])a$").sub("", latin)
+        latin = compiled("M(?![pbm])").sub("n", latin)
+    latin = compiled("M(?=[kgcjTDtd])").sub("n", latin)
     return compiled(r"[\d.~^{}']").sub("", latin).lower()
 
 
@@ -165,4 +172,5 @@ def _from_latin(word: str, script: str) -> str:
         return transliterate(word, "itrans", script).removesuffix("\u094d")
     word = compiled("q|f|z(?!h)").sub(lambda match: _FOREIGN[match.group()], word)
     word = transliterate(word, "itrans_dravidian", script)
+    word = compiled("(?<=.)ந(?!்த)").sub("ன", word)  # Tamil's other "n".
     return word[:-2] + _FINAL_FORMS.get(word[-2:], word[-2:])
