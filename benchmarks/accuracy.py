@@ -7,7 +7,7 @@ import argparse
 
 import corpora
 import numpy as np
-from common import baseline, cpu_timed, report, score
+from common import baseline, report, score, timed
 
 from stackensemble import make_ensemble
 
@@ -25,7 +25,7 @@ for name in args.sets:
     for seed in range(args.seeds):
         split = corpora.load(name, args.rows, seed)
         model = make_ensemble(args.preset, random_state=seed)
-        seconds.append(cpu_timed(model.fit, split.train, split.y_train)[1])
+        seconds.append(timed(model.fit, split.train, split.y_train)[1])
         scores.append(score(model, split))
         if seed == 0 or args.rows:
             floors.append(score(baseline().fit(split.train, split.y_train), split))
@@ -37,6 +37,6 @@ for name in args.sets:
         mean=np.mean(scores),
         spread=np.std(scores),
         baseline=np.mean(floors),
-        cpu_seconds=seconds[0],  # Later seeds reuse its counts and embeddings.
+        seconds=seconds[0],  # Later seeds reuse its counts and embeddings.
     )
 report("gain over the baseline", mean=np.mean(gains), worst=min(gains))

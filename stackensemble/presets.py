@@ -8,6 +8,7 @@ from ._params import check_params, one_of
 from .ensemble.stacking import StackingXGBClassifier
 from .models.bert_embedding import BertEmbeddingClassifier
 from .models.bert_finetuned import FineTunedBertClassifier
+from .models.bilstm import BiLSTMClassifier
 from .models.fasttext import FastTextClassifier
 from .models.microtc import MicroTCClassifier
 from .models.nbsvm import NBSVMClassifier
@@ -34,12 +35,12 @@ def make_ensemble(
     ----------
     preset : {"fast", "balanced", "accurate"}, default="fast"
         "fast" stacks µTC, NB-SVM and fastText, and needs neither torch nor a download.
-        "balanced" adds a small frozen multilingual encoder. "accurate" adds a base-size one
-        instead, both frozen and fine-tuned.
+        "balanced" adds a small frozen multilingual encoder. "accurate" fine-tunes that one
+        instead, and adds a frozen base-size encoder and a BiLSTM.
     columns : str or list, default=None
         The text columns to join, if X is a frame with several.
     encoder : str or path, default=None
-        Another encoder for "balanced" or "accurate", used at its full depth.
+        An encoder to use, at its full depth, in place of all those of the preset.
     random_state : int, RandomState or None, default=0
         Seeds the stack and every member.
     **stack_params
@@ -71,10 +72,10 @@ def make_ensemble(
         model, layer = (encoder, -1) if encoder else _ENCODERS[preset]
         members["bert"] = BertEmbeddingClassifier(model, layer=layer)
     if preset == "accurate":
+        members["bilstm"] = BiLSTMClassifier()
         params["refit"] = list(members)
         members["finetuned"] = FineTunedBertClassifier(
-            model,
-            n_layers=None if encoder else 3,
+            encoder or _ENCODERS["balanced"][0],
             epochs=2,
             learning_rate=5e-5 if encoder else 1e-4,
             validation_fraction=0,
