@@ -1,7 +1,7 @@
 """Time every estimator, and the peers, each in a new process so that all caches are cold.
 
-python benchmarks/speed.py                                   # the whole table; it takes hours
-python benchmarks/speed.py --models fast by_hand --cases comments:13000 --plot score_time.png
+python benchmarks/speed.py --plot score_time.png
+python benchmarks/speed.py --models fast by_hand --cases comments:13000
 """
 
 import argparse
@@ -15,9 +15,10 @@ import corpora
 import numpy as np
 import pandas as pd
 import peers
-from common import MINILM, baseline, peak_mb, score, timed
+from common import MINILM, baseline, peak_mb, timed
 from sklearn.base import clone, is_classifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
@@ -32,7 +33,7 @@ MODELS = {
     "NBSVMClassifier": se.NBSVMClassifier,
     "FastTextClassifier": se.FastTextClassifier,
     "fasttext": peers.FastText,
-    "fasttext_autotune": lambda: peers.FastText(autotune_seconds=60),
+    "fasttext_autotune": lambda: peers.FastText(autotune_seconds=30),
     "SubsetBaggingWrapper": lambda: se.SubsetBaggingWrapper(se.NBSVMClassifier()),
     "MicroTCVectorizer": lambda: se.MicroTCVectorizer(token_list=peers.TOKENS),
     "TextNormalizer": lambda: se.recipes.normalizer("fire"),
@@ -50,48 +51,52 @@ NEURAL = {
     "FineTunedBertClassifier": lambda: se.FineTunedBertClassifier(n_layers=4, epochs=1),
     "BiLSTMClassifier": se.BiLSTMClassifier,
 }
-MOST_NEURAL_ROWS = 4_000
-KINDS = {"comments": "malayalam", "reviews": "cuba", "intents": "banking77", "tweets": "emotion"}
-CASES = ["comments:500", "comments:13000", "reviews:500", "reviews:2000"]
-CASES += ["intents:500", "intents:3000", "korean:100000"]
+SYSTEMS = ["fast", "balanced", "by_hand", "tfidf_svm", "fasttext_autotune", "sentence_transformers"]
+UNPICKLABLE = ["by_hand", "fasttext", "fasttext_autotune"]
+MOST_NEURAL_ROWS = 3_000
+KINDS = {"comments": "malayalam", "reviews": "cuba", "intents": "banking77"}
+CASES = ["comments:500", "comments:13000", "reviews:500", "intents:3000", "korean:100000"]
 
 
 def load(case):
+    """The training rows, and about as many shuffled test rows."""
     kind, rows = case.split(":")
-    if kind in KINDS:
-        return corpora.load(KINDS[kind], int(rows))
-    texts, ratings = corpora.nsmc()
-    end = int(rows)
-    return corpora.Split(texts[:end], ratings[:end] > 5, texts[-5000:], ratings[-5000:] > 5)
+    rows = int(rows)
+    if kind == "korean":
+        texts, ratings = corpora.nsmc()
+        return corpora.Split(texts[:rows], ratings[:rows] > 5, texts[-5000:], ratings[-5000:] > 5)
+    split = corpora.load(KINDS[kind], rows)
+    chosen = np.random.default_rng(0).permutation(len(split.test))[: rows + 200]
+    return split._replace(test=[split.test[i] for i in chosen], y_test=split.y_test[chosen])
 
 
-def predict_times(model, texts):
-    """Milliseconds a text: in one batch, and one at a time (the median)."""
+def is_ours(name):
+    return name in ("fast", "balanced") or hasattr(se, name)
+
+
+def predict(model, texts):
+    """The answers, and milliseconds a text: in one batch, and one at a time (the median)."""
     ask = model.predict if is_classifier(model) else model.transform
-    batch = timed(ask, texts[100:])[1] / len(texts[100:])
-    return 1000 * batch, 1000 * np.median([timed(ask, [text])[1] for text in texts[:100]])
+    singles, seconds = zip(*(timed(ask, [text]) for text in texts[:50]), strict=True)
+    batch, total = timed(ask, texts[50:])
+    return [*singles, batch], 1000 * total / len(texts[50:]), 1000 * np.median(seconds)
 
 
 def measure(name, case, interfaces):
     split, model = load(case), (MODELS | NEURAL)[name]()
-    if name in NEURAL:
-        rows, tests = slice(MOST_NEURAL_ROWS), slice(1500)
-        split = split._replace(train=split.train[rows], y_train=split.y_train[rows])
-        split = split._replace(test=split.test[tests], y_test=split.y_test[tests])
     row = {"fit_s": timed(model.fit, split.train, split.y_train)[1]}
-    row["batch_ms"], row["single_ms"] = predict_times(model, split.test)
+    answers, row["batch_ms"], row["single_ms"] = predict(model, split.test)
     row["peak_mb"] = peak_mb()
     if is_classifier(model):
-        row["score"] = score(model, split)
-    if name in ("by_hand", "fasttext", "fasttext_autotune"):  # These cannot be pickled.
+        row["score"] = f1_score(split.y_test, np.concatenate(answers), average="macro")
+    if name in UNPICKLABLE:
         return row
     stored = pickle.dumps(model)
     row["pickle_mb"] = len(stored) / 1e6
-    if interfaces:
+    if interfaces and is_ours(name):
         se.clear_cache()
-        row["unpickled_batch_ms"], row["unpickled_single_ms"] = predict_times(
-            pickle.loads(stored), split.test
-        )
+        times = predict(pickle.loads(stored), split.test)[1:]
+        row["unpickled_batch_ms"], row["unpickled_single_ms"] = times
         piped = make_pipeline(se.TextNormalizer(), clone(model))
         search = GridSearchCV(piped, {"textnormalizer__case": ["keep"]}, cv=2, refit=False)
         for column, wrapped in [("pipeline_fit_s", piped), ("search_fit_s", search)]:
@@ -116,24 +121,20 @@ def import_ratio():
 def plot(table, path):
     from matplotlib import pyplot
 
-    cases = table.dropna(subset="score").groupby("case", sort=False)
-    n_rows = (len(cases) + 1) // 2
-    figure = pyplot.figure(figsize=(9, 3 * n_rows), layout="constrained")
+    cases = table[table.model.isin(SYSTEMS)].groupby("case", sort=False)
+    n_rows = (len(cases) + 2) // 3
+    figure, points = pyplot.figure(figsize=(10, 3 * n_rows), layout="constrained"), {}
     for place, (case, rows) in enumerate(cases, 1):
-        ax = figure.add_subplot(n_rows, 2, place)
+        ax = figure.add_subplot(n_rows, 3, place)
         for row in rows.itertuples():
-            ours = row.model in ("fast", "balanced") or hasattr(se, row.model)
-            ax.plot(row.fit_s, row.score, "o", color="C1" if ours else "C0")
-            ax.annotate(
-                row.model, (row.fit_s, row.score), (0, 5), textcoords="offset points", ha="center"
-            )
-        ax.set(
-            xlim=(-0.1 * rows.fit_s.max(), 1.2 * rows.fit_s.max()),
-            xlabel="Seconds to fit",
-            ylabel="Macro-F1",
-            title=case,
-        )
-        ax.margins(y=0.15)
+            style = {
+                "marker": "o" if is_ours(row.model) else "x",
+                "color": f"C{SYSTEMS.index(row.model)}",
+            }
+            points[row.model] = ax.scatter(row.fit_s, row.score, 60, **style)
+        ax.set(xlabel="Seconds to fit", ylabel="Macro-F1", title=case)
+        ax.set_xlim(left=0)
+    figure.legend(points.values(), points, loc="lower right", borderaxespad=5)
     figure.savefig(path, dpi=90)
 
 
@@ -154,6 +155,8 @@ if __name__ == "__main__":
     rows = []
     for case in args.cases:
         for name in args.models:
+            if name in NEURAL and int(case.split(":")[1]) > MOST_NEURAL_ROWS:
+                continue
             flags = ["--worker", "--models", name, "--cases", case] + ["--alone"] * args.alone
             figures = json.loads(in_new_process(__file__, *flags).splitlines()[-1])
             rows.append({"case": case, "model": name} | figures)
