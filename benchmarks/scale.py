@@ -88,6 +88,7 @@ def cluster():
     local = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     seconds = []
     for n in (1, 2):
+        se.clear_cache()  # Or the second fit would reuse the members of the first.
         with Client(n_workers=n, **local), joblib.parallel_config(backend="dask"):
             seconds.append(timed(se.make_ensemble("fast", cv=5).fit, texts, ratings)[1])
     report("seconds", one_worker=seconds[0], two_workers=seconds[1], ratio=seconds[0] / seconds[1])
