@@ -84,7 +84,7 @@ def subsets():
 def cluster():
     from distributed import Client
 
-    texts, ratings = (column[:60_000] for column in corpora.nsmc())
+    texts, ratings = (column[:120_000] for column in corpora.nsmc())
     local = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     seconds = []
     for n in (1, 2):

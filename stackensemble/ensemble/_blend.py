@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
+from threadpoolctl import threadpool_limits
 
 FEWEST_ROWS = 20
 MOST_CLASSES_TO_MIX = 20
@@ -42,7 +43,8 @@ def fit_blend(logits: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> Ble
     varies = spread > 1e-6
     scale = varies / np.where(varies, spread, 1)
 
-    shares, bias, mixing, loss = _minimise(centred * scale, codes, weights, varies.ravel())
+    with threadpool_limits(1, "blas"):  # These products are too thin for threads to pay.
+        shares, bias, mixing, loss = _minimise(centred * scale, codes, weights, varies.ravel())
     blend["bias"] = np.full(k, bias.mean())
     blend["bias"][taught] = bias
     if mixing is not None:
