@@ -50,7 +50,8 @@ def tune_attention(network: Any, device: torch.device) -> None:
 class _OneDnnLinear(torch.nn.Linear):
     """A linear layer whose rows come out the same, bit for bit, in a batch of any size.
 
-    On AMD processors oneDNN is also over twice as fast as torch's default.
+    It is over twice as fast as torch's default on recent AMD processors, and can be a quarter
+    slower on older ones.
     """
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
