@@ -5,6 +5,7 @@ import time
 
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import get_scorer
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.svm import LinearSVC
 
@@ -46,11 +47,23 @@ def report(name, **figures):
     print(f"{name}:", *cells, flush=True)
 
 
-def baseline():
-    """Sublinear TF-IDF of character 2-5-grams and word 1-2-grams, under a linear SVM."""
+def tfidf():
+    """Sublinear TF-IDF of character 2-5-grams and word 1-2-grams."""
     characters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True)
-    words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
-    return make_pipeline(make_union(characters, words), LinearSVC(C=0.5, random_state=0))
+    return make_union(characters, TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True))
+
+
+def one_svm():
+    """A single fit of the baseline, which is what speed is measured against."""
+    return make_pipeline(tfidf(), LinearSVC(C=0.5, class_weight="balanced", random_state=0))
+
+
+def baseline(scoring="f1_macro"):
+    """The SVM as a careful user would tune it: balanced class weights, and C by three folds."""
+    svm = LinearSVC(class_weight="balanced", tol=0.01, random_state=0)
+    folds = StratifiedKFold(3, shuffle=True, random_state=0)
+    search = GridSearchCV(svm, {"C": [0.02, 0.1, 0.5]}, scoring=scoring, cv=folds, n_jobs=2)
+    return make_pipeline(tfidf(), search)
 
 
 def run(*parts):

@@ -5,7 +5,9 @@ ones are downloaded from the pinned addresses in sources.tsv, and all are checke
 """
 
 import hashlib
+import json
 import os
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,6 +32,8 @@ CREDITS = {
     "cuba_tripadvisor": f"Toledano-López et al. 2022; {UNSTATED}",
     "banking77": "Casanueva et al. 2020; CC BY 4.0",
     "tweeteval_emotion": f"Barbieri et al. 2020; {UNSTATED}",
+    "goemotions": "Demszky et al. 2020; Apache-2.0",
+    "clinc150": "Larson et al. 2019; CC BY 3.0",
     "nsmc": "Naver sentiment movie corpus (e9t/nsmc); CC0",
 }
 # These two were assembled from several files, so there is no one address to pin.
@@ -104,6 +108,7 @@ def _hinglish():
     return Split(*_columns(hinglish_tagged(), "text", "label"), texts, y_test, "f1_weighted")
 
 
+@cache
 def meia_frame():
     return pd.read_excel(fetch("restmex2025_meia/MeIA_2025_train.xlsx"))
 
@@ -126,6 +131,28 @@ def _emotion():
     return Split(*part("train"), *part("test"))
 
 
+def clinc(part):
+    """The texts and intents of "train", "test" or "oos_test", which is out of scope."""
+    texts, intents = zip(
+        *json.loads(fetch("clinc150/data_full.json").read_bytes())[part], strict=True
+    )
+    return list(texts), np.array(intents)
+
+
+def goemotions():
+    """The labels are an indicator frame of 28 tags."""
+    names = lines("goemotions/labels.txt")
+
+    def part(name):
+        texts, tags, _ = zip(
+            *(row.split("\t") for row in lines(f"goemotions/{name}.tsv")), strict=True
+        )
+        given = [[str(tag) in row.split(",") for tag in range(len(names))] for row in tags]
+        return list(texts), pd.DataFrame(given, columns=names, dtype=int)
+
+    return Split(*part("train"), *part("test"))
+
+
 def nsmc():
     return _columns(pd.read_csv(fetch("nsmc/reviews.csv.gz")), "review", "rating")
 
@@ -142,11 +169,13 @@ LOADERS = {
         pd.read_excel(fetch("cuba_tripadvisor/cuba_hotels_sentiment.xlsx")), "Class"
     ),
     "banking77": _banking,
+    "clinc150": lambda: Split(*clinc("train"), *clinc("test")),
     "emotion": _emotion,
     "nsmc": lambda: _held_out(*(column[:37_500] for column in nsmc())),
 }
 
 
+@cache
 def load(name, rows=None, seed=0):
     """A data set by name, optionally with a random sample of its training rows."""
     split = LOADERS[name]()
@@ -154,6 +183,19 @@ def load(name, rows=None, seed=0):
         return split
     chosen = np.random.default_rng(seed).permutation(len(split.train))[:rows]
     return split._replace(train=[split.train[i] for i in chosen], y_train=split.y_train[chosen])
+
+
+def few_shot(split, per_class, seed, test_rows=1000):
+    """So many training rows of each class, and a fixed sample of the test rows."""
+    order = np.random.default_rng(seed).permutation(len(split.train))
+    train = order[pd.Series(order).groupby(split.y_train[order]).cumcount() < per_class]
+    test = np.random.default_rng(0).permutation(len(split.test))[:test_rows]
+    return Split(
+        [split.train[i] for i in train],
+        split.y_train[train],
+        [split.test[i] for i in test],
+        split.y_test[test],
+    )
 
 
 if __name__ == "__main__":

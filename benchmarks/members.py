@@ -3,13 +3,12 @@
 python benchmarks/members.py [counting] [microtc_search] [fasttext_search] [embedding] ...
 """
 
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+import tempfile
 
 import corpora
 import numpy as np
 import peers
-from common import XLMR, peak_mb, report, run, score, timed
+from common import MINILM, peak_mb, report, run, score, timed
 from sklearn.metrics import f1_score
 from sklearn.model_selection import cross_val_score
 
@@ -45,84 +44,88 @@ def fasttext_search():
 
 
 def embedding():
+    import onnxruntime
     import torch
     from sentence_transformers import SentenceTransformer
 
-    texts = se.TextNormalizer().transform(corpora.load("malayalam").train[:400]).tolist()
-    peer, embedder = SentenceTransformer(XLMR), se.BertEmbedder(XLMR, max_length=512).fit([])
-    peer.encode(["warm up"]), embedder.transform(["warm up"])
+    texts = se.TextNormalizer().transform(corpora.load("malayalam").train[:800]).tolist()
+    peer, embedder = SentenceTransformer(MINILM), se.BertEmbedder(max_length=128).fit([])
 
-    @torch.inference_mode()
-    def loop():
-        for start in range(0, len(texts), 32):
-            batch = peer.tokenizer(
-                texts[start : start + 32], padding=True, truncation=True, return_tensors="pt"
-            )
-            peer[0].auto_model(**batch)
+    class States(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.model = peer[0].auto_model
 
-    (expected, theirs), (got, ours) = timed(peer.encode, texts), timed(embedder.transform, texts)
-    seconds = {"ours": ours, "sentence_transformers": theirs, "file_order": timed(loop)[1]}
-    report("texts a second", **{name: len(texts) / s for name, s in seconds.items()})
-    report("largest difference", value=float(np.abs(got - expected).max()))
+        def forward(self, ids, mask):
+            return self.model(input_ids=ids, attention_mask=mask)[0]
+
+    def tokens(batch, kind):
+        found = peer.tokenizer(batch, padding=True, truncation=True, return_tensors=kind)
+        return {"ids": found["input_ids"], "mask": found["attention_mask"]}
+
+    def by_onnx(texts):
+        """As sentence-transformers' ONNX back end runs it: sorted batches of 32."""
+        texts = sorted(texts, key=len)
+        return [
+            session.run(None, tokens(texts[i : i + 32], "np")) for i in range(0, len(texts), 32)
+        ]
+
+    with tempfile.TemporaryDirectory() as folder:
+        example, axes = tokens(texts[:4], "pt"), {0: "texts", 1: "tokens"}
+        torch.onnx.export(
+            States().eval(),
+            tuple(example.values()),
+            f"{folder}/model.onnx",
+            input_names=list(example),
+            dynamic_axes=dict.fromkeys(example, axes),
+            dynamo=False,
+        )
+        session = onnxruntime.InferenceSession(f"{folder}/model.onnx")
+    ways = {"ours": embedder.transform, "sentence_transformers": peer.encode, "onnx": by_onnx}
+    for embed in ways.values():
+        embed(texts[:8])
+    runs = {name: timed(embed, texts) for name, embed in ways.items()}
+    report("texts a second", **{name: len(texts) / seconds for name, (_, seconds) in runs.items()})
+    report(
+        "largest difference",
+        value=float(np.abs(runs["ours"][0] - runs["sentence_transformers"][0]).max()),
+    )
 
 
-def _plain_loop(split, n_layers=12, epochs=1):
+def _plain_loop(split, epochs=2):
+    """All of MiniLM, in shuffled, padded batches of 32."""
     import torch
     from transformers import AutoModelForSequenceClassification, AutoTokenizer
     from transformers import get_linear_schedule_with_warmup as schedule
 
     torch.manual_seed(0)
     classes, codes = np.unique(split.y_train, return_inverse=True)
-    tokenizer = AutoTokenizer.from_pretrained(XLMR)
-    network = AutoModelForSequenceClassification.from_pretrained(
-        XLMR, num_labels=len(classes), num_hidden_layers=n_layers
-    )
+    tokenizer = AutoTokenizer.from_pretrained(MINILM)
+    network = AutoModelForSequenceClassification.from_pretrained(MINILM, num_labels=len(classes))
 
     def encode(texts):
         return tokenizer(texts, padding=True, truncation=True, max_length=128, return_tensors="pt")
 
     def fit():
-        starts = list(range(0, len(codes), 32)) * epochs
-        optimizer = torch.optim.AdamW(network.train().parameters(), lr=5e-5)
-        scheduler = schedule(optimizer, len(starts) // 10, len(starts))
-        for rows in (slice(start, start + 32) for start in starts):
-            network(**encode(split.train[rows]), labels=torch.tensor(codes[rows])).loss.backward()
+        batches = [rows for _ in range(epochs) for rows in torch.randperm(len(codes)).split(32)]
+        optimizer = torch.optim.AdamW(network.train().parameters(), lr=1e-4, fused=True)
+        scheduler = schedule(optimizer, len(batches) // 10, len(batches))
+        for rows in batches:
+            inputs = encode([split.train[row] for row in rows])
+            network(**inputs, labels=torch.tensor(codes)[rows]).loss.backward()
             torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
             optimizer.step(), scheduler.step(), optimizer.zero_grad()
 
-    figures = {"texts_a_second": len(codes) * epochs / timed(fit)[1], "peak_mb": peak_mb()}
+    figures = {"seconds": timed(fit)[1], "peak_mb": peak_mb()}
     with torch.inference_mode():
-        said = [network.eval()(**encode([text])).logits.argmax() for text in split.test]
+        batches = (split.test[start : start + 32] for start in range(0, len(split.test), 32))
+        said = torch.cat([network.eval()(**encode(batch)).logits.argmax(1) for batch in batches])
     return figures | {"score": f1_score(split.y_test, classes[said], average="macro")}
 
 
-def _our_loop(split, n_layers=12, epochs=1):
-    model = se.FineTunedBertClassifier(
-        XLMR, n_layers=n_layers, epochs=epochs, validation_fraction=0
-    )
-    model.external_state()  # Loads the encoder, which the peer's clock also leaves out.
-    seconds = timed(model.fit, split.train, split.y_train)[1]
-    figures = {"texts_a_second": len(split.train) * epochs / seconds, "peak_mb": peak_mb()}
-    return figures | {"score": f1_score(split.y_test, model.predict(split.test), average="macro")}
-
-
-def _both_loops(split, **settings):
-    for loop in (_our_loop, _plain_loop):
-        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            report(loop.__name__, **pool.submit(loop, split, **settings).result())
-
-
 def fine_tuning():
-    """Speed and memory at full depth, on too few rows for the score to mean anything."""
-    split = corpora.load("malayalam", 160)
-    _both_loops(split._replace(test=split.test[:10], y_test=split.y_test[:10]))
-
-
-def fine_tuning_score():
-    split = corpora.load("hinglish", 2000)
-    _both_loops(
-        split._replace(test=split.test[:1000], y_test=split.y_test[:1000]), n_layers=2, epochs=2
-    )
+    """The peer of `accuracy.py balanced emotion`."""
+    report("plain loop", **_plain_loop(corpora.load("emotion")))
 
 
 def bilstm_prediction():
@@ -145,6 +148,5 @@ if __name__ == "__main__":
         fasttext_search,
         embedding,
         fine_tuning,
-        fine_tuning_score,
         bilstm_prediction,
     )

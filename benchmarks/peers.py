@@ -123,3 +123,33 @@ class SentenceVectors(TransformerMixin, BaseEstimator):
 
     def transform(self, X):
         return self.encoder_.encode(list(X))
+
+
+class SetFit(ClassifierMixin, BaseEstimator):
+    """SetFit with 20 pairs for each text, as in its paper, but at most `max_steps` of 16 pairs."""
+
+    def __init__(self, model, max_steps=200):
+        self.model = model
+        self.max_steps = max_steps
+
+    def fit(self, X, y):
+        from datasets import Dataset
+        from setfit import SetFitModel, Trainer, TrainingArguments
+
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        self.model_ = SetFitModel.from_pretrained(self.model)
+        with tempfile.TemporaryDirectory() as folder:
+            arguments = TrainingArguments(
+                output_dir=folder,
+                num_iterations=20,
+                max_steps=min(self.max_steps, len(X) * 40 // 16),
+                save_strategy="no",
+                report_to="none",
+                show_progress_bar=False,
+            )
+            rows = Dataset.from_dict({"text": list(X), "label": codes.tolist()})
+            Trainer(model=self.model_, args=arguments, train_dataset=rows).train()
+        return self
+
+    def predict(self, X):
+        return self.classes_[self.model_.predict(list(X), as_numpy=True)]

@@ -1,23 +1,28 @@
 """Reuse in a grid search, large data, subsets and a Dask cluster.
 
-python benchmarks/scale.py [grid] [grid_two_jobs] [grid_encoder] [rows] [subsets] [cluster]
+python benchmarks/scale.py [grid] [grid_two_jobs] [grid_encoder] [rows] [cluster] ...
 """
 
+import os
+import pickle
+import subprocess
+import sys
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
 from unittest import mock
 
 import corpora
 import joblib
-from common import MINILM, peak_mb, report, run, timed
+import numpy as np
+from common import MINILM, one_svm, peak_mb, report, run, timed
 from sklearn.ensemble import StackingClassifier
 from sklearn.metrics import f1_score
 from sklearn.model_selection import GridSearchCV
 from xgboost import XGBClassifier
 
 import stackensemble as se
-from stackensemble._base import TextClassifier
+from stackensemble.members.base import TextClassifier
 
 
 def _search(split, third, n_jobs=None):
@@ -33,7 +38,7 @@ def _search(split, third, n_jobs=None):
             search = GridSearchCV(stack, grid, scoring="f1_macro", cv=2, refit=False, n_jobs=n_jobs)
             se.clear_cache()
             with mock.patch.object(
-                TextClassifier, "fit", autospec=True, side_effect=TextClassifier.fit
+                TextClassifier, "_train", autospec=True, side_effect=TextClassifier._train
             ) as fit:
                 seconds = timed(search.fit, split.train, split.y_train)[1]
             fits = "not counted" if n_jobs else fit.call_count
@@ -81,10 +86,59 @@ def subsets():
         _in_new_process(f"{n} subsets", model, 100_000)
 
 
+def classes():
+    """10,000 texts of four words in 2,000 classes. Two of the words are the class's own."""
+    generator, labels = np.random.default_rng(0), np.arange(10_000) % 2_000
+    words = np.array(["".join(w) for w in generator.choice(list("abcdefghijklmnop"), (6_300, 6))])
+    own = 300 + 3 * labels[:, None] + generator.integers(3, size=(10_000, 2))
+    texts = list(map(" ".join, words[np.c_[own, generator.integers(300, size=(10_000, 2))]]))
+    model, seconds = timed(se.make_ensemble().fit, texts, labels)
+    report(
+        "2,000 classes",
+        seconds=seconds,
+        peak_mb=peak_mb(),
+        pickle_mb=len(pickle.dumps(model)) / 1e6,
+    )
+
+
+def documents():
+    """40 documents of 100,000 characters, each made of good or of bad reviews."""
+    split, generator = corpora.load("cuba"), np.random.default_rng(0)
+    reviews, labels = np.array(split.train, dtype=object), np.arange(40) % 2
+    texts = [
+        " ".join(generator.choice(reviews[(split.y_train > 3) == y], 200))[:100_000] for y in labels
+    ]
+    report(
+        "seconds",
+        ours=timed(se.make_ensemble().fit, texts, labels)[1],
+        svm=timed(one_svm().fit, texts, labels)[1],
+    )
+
+
+def serving():
+    """Threads that predict at once, and a new process's first prediction."""
+    split = corpora.load("malayalam")
+    model = se.make_ensemble().fit(split.train, split.y_train)
+    for n in (1, 2):
+        with ThreadPoolExecutor(n) as pool:
+            seconds = timed(lambda: list(pool.map(model.predict, [split.test[:1000]] * 40)))[1]
+        report(f"{n} threads", texts_a_second=40_000 / seconds)
+    with tempfile.TemporaryDirectory() as folder:
+        joblib.dump(model, f"{folder}/model")
+        code = f"import joblib; joblib.load('{folder}/model').predict(['a text'])"
+        for name, text in [
+            ("first", code),
+            ("later", code),
+            ("scikit-learn's import", "import sklearn.ensemble"),
+        ]:
+            empty = os.environ | {"NUMBA_CACHE_DIR": folder}
+            report(name, seconds=timed(subprocess.run, [sys.executable, "-c", text], env=empty)[1])
+
+
 def cluster():
     from distributed import Client
 
-    texts, ratings = (column[:120_000] for column in corpora.nsmc())
+    texts, ratings = (column[:60_000] for column in corpora.nsmc())
     local = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     seconds = []
     for n in (1, 2):
@@ -95,4 +149,4 @@ def cluster():
 
 
 if __name__ == "__main__":
-    run(grid, grid_two_jobs, grid_encoder, rows, subsets, cluster)
+    run(grid, grid_two_jobs, grid_encoder, rows, subsets, classes, documents, serving, cluster)

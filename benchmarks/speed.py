@@ -1,6 +1,5 @@
 """Time every estimator, and the peers, each in a new process so that all caches are cold.
 
-python benchmarks/speed.py --plot score_time.png
 python benchmarks/speed.py --models fast by_hand --cases comments:13000
 """
 
@@ -15,7 +14,7 @@ import corpora
 import numpy as np
 import pandas as pd
 import peers
-from common import MINILM, baseline, peak_mb, timed
+from common import MINILM, one_svm, peak_mb, timed
 from sklearn.base import clone, is_classifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
@@ -27,7 +26,7 @@ import stackensemble as se
 MODELS = {
     "fast": se.make_ensemble,
     "by_hand": peers.ByHand,
-    "tfidf_svm": baseline,
+    "tfidf_svm": one_svm,
     "MicroTCClassifier": se.MicroTCClassifier,
     "microtc_svm": peers.microtc_svm,
     "NBSVMClassifier": se.NBSVMClassifier,
@@ -51,11 +50,10 @@ NEURAL = {
     "FineTunedBertClassifier": lambda: se.FineTunedBertClassifier(n_layers=4, epochs=1),
     "BiLSTMClassifier": se.BiLSTMClassifier,
 }
-SYSTEMS = ["fast", "balanced", "by_hand", "tfidf_svm", "fasttext_autotune", "sentence_transformers"]
 UNPICKLABLE = ["by_hand", "fasttext", "fasttext_autotune"]
 MOST_NEURAL_ROWS = 3_000
 KINDS = {"comments": "malayalam", "reviews": "cuba", "intents": "banking77"}
-CASES = ["comments:500", "comments:13000", "reviews:500", "intents:3000", "korean:100000"]
+CASES = ["comments:500", "comments:13000", "reviews:3000", "intents:10000", "korean:100000"]
 
 
 def load(case):
@@ -84,6 +82,9 @@ def predict(model, texts):
 
 def measure(name, case, interfaces):
     split, model = load(case), (MODELS | NEURAL)[name]()
+    if name not in NEURAL and name != "fasttext_autotune":  # Leave imports out of every clock.
+        warm = corpora.load("emotion", 100)
+        predict(clone(model).fit(warm.train, warm.y_train), warm.train)
     row = {"fit_s": timed(model.fit, split.train, split.y_train)[1]}
     answers, row["batch_ms"], row["single_ms"] = predict(model, split.test)
     row["peak_mb"] = peak_mb()
@@ -118,26 +119,6 @@ def import_ratio():
     return seconds("stackensemble") / seconds("sklearn.ensemble")
 
 
-def plot(table, path):
-    from matplotlib import pyplot
-
-    cases = table[table.model.isin(SYSTEMS)].groupby("case", sort=False)
-    n_rows = (len(cases) + 2) // 3
-    figure, points = pyplot.figure(figsize=(10, 3 * n_rows), layout="constrained"), {}
-    for place, (case, rows) in enumerate(cases, 1):
-        ax = figure.add_subplot(n_rows, 3, place)
-        for row in rows.itertuples():
-            style = {
-                "marker": "o" if is_ours(row.model) else "x",
-                "color": f"C{SYSTEMS.index(row.model)}",
-            }
-            points[row.model] = ax.scatter(row.fit_s, row.score, 60, **style)
-        ax.set(xlabel="Seconds to fit", ylabel="Macro-F1", title=case)
-        ax.set_xlim(left=0)
-    figure.legend(points.values(), points, loc="lower right", borderaxespad=5)
-    figure.savefig(path, dpi=90)
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -145,7 +126,6 @@ if __name__ == "__main__":
     )
     parser.add_argument("--cases", nargs="+", default=CASES, help="kind:rows")
     parser.add_argument("--alone", action="store_true", help="skip Pipeline, search and unpickling")
-    parser.add_argument("--plot", help="a file for the plot of score against time")
     parser.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.worker:
@@ -163,5 +143,3 @@ if __name__ == "__main__":
             print(rows[-1], file=sys.stderr)
     print(pd.DataFrame(rows).round(3).to_string(index=False))
     print(f"Import time over that of sklearn.ensemble: {import_ratio():.2f}")
-    if args.plot:
-        plot(pd.DataFrame(rows), args.plot)

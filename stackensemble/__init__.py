@@ -1,21 +1,23 @@
 """Stacked ensembles for multilingual and code-mixed text, as scikit-learn estimators."""
 
-from . import datasets, metrics, plotting, recipes
-from ._cache import clear_cache
+from . import datasets, inspection, metrics, plotting, recipes
+from ._reuse.store import clear_cache
 from ._version import __version__
 from .ensemble.bagging import SubsetBaggingWrapper
+from .ensemble.distilling import DistilledClassifier
 from .ensemble.named_members import member_combinations
+from .ensemble.rejecting import RejectOptionClassifier
 from .ensemble.stacking import StackingXGBClassifier
-from .models.adaptation import adapt_language_model
-from .models.bert_embedding import BertEmbedder, BertEmbeddingClassifier
-from .models.bert_finetuned import FineTunedBertClassifier
-from .models.bilstm import BiLSTMClassifier
-from .models.fasttext import FastTextClassifier
-from .models.fasttext_embedder import FastTextEmbedder
-from .models.microtc import MicroTCClassifier
-from .models.nbsvm import NBSVMClassifier
+from .members.adaptation import adapt_language_model
+from .members.bert_embedding import BertEmbedder, BertEmbeddingClassifier
+from .members.bert_finetuned import FineTunedBertClassifier
+from .members.bilstm import BiLSTMClassifier
+from .members.fasttext import FastTextClassifier
+from .members.fasttext_embedder import FastTextEmbedder
+from .members.microtc import MicroTCClassifier
+from .members.microtc_vectorizer import MicroTCVectorizer
+from .members.nbsvm import NBSVMClassifier
 from .presets import make_ensemble
-from .text.microtc_vectorizer import MicroTCVectorizer
 from .text.normalizer import TextNormalizer
 from .text.rule_features import RuleFeatures
 from .text.transliterator import Transliterator
@@ -24,12 +26,14 @@ __all__ = [
     "BertEmbedder",
     "BertEmbeddingClassifier",
     "BiLSTMClassifier",
+    "DistilledClassifier",
     "FastTextClassifier",
     "FastTextEmbedder",
     "FineTunedBertClassifier",
     "MicroTCClassifier",
     "MicroTCVectorizer",
     "NBSVMClassifier",
+    "RejectOptionClassifier",
     "RuleFeatures",
     "StackingXGBClassifier",
     "SubsetBaggingWrapper",
@@ -39,14 +43,10 @@ __all__ = [
     "adapt_language_model",
     "clear_cache",
     "datasets",
+    "inspection",
     "make_ensemble",
     "member_combinations",
     "metrics",
     "plotting",
     "recipes",
 ]
-
-# Pickles then name each class by its top-level name, so the modules behind it are free to move.
-for _public in map(globals().get, __all__):
-    if isinstance(_public, type):
-        _public.__module__ = __name__

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import f1_score, make_scorer
 
-from ._validation import check_column
+from ._core.validation import check_column
 
 __all__ = [
     "combine_restmex_scores",

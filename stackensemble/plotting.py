@@ -1,21 +1,29 @@
 """Pictures of what a stack did. They need matplotlib, from the extra ``plot``."""
 
+import html
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import RocCurveDisplay, roc_curve
+from sklearn.metrics import roc_curve
 from sklearn.model_selection import ValidationCurveDisplay
 
-from ._params import Rule, check_params, one_of
-from ._validation import check_column
+from ._core.params import Rule, check_params, integer, one_of
+from ._core.validation import check_column, check_rows, is_frame, read_texts
 from .ensemble.bagging import SubsetBaggingWrapper
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["plot_combinations", "plot_leaderboard", "plot_roc_curves", "plot_subsets"]
+__all__ = [
+    "plot_combinations",
+    "plot_confusions",
+    "plot_explanation",
+    "plot_leaderboard",
+    "plot_roc_curves",
+    "plot_subsets",
+]
 
 _COSTS = {"fit_seconds": "Seconds to fit the members", "predict_ms": "Milliseconds for a text"}
 _MOST_CURVES = 10
@@ -30,16 +38,17 @@ def plot_leaderboard(leaderboard: pd.DataFrame, *, ax: "Axes | None" = None) -> 
     leaderboard : DataFrame
         What `StackingXGBClassifier.leaderboard` returned.
     ax : matplotlib Axes, default=None
-        Where to draw. None makes a new figure. Every function here returns the axes.
+        Where to draw. None makes a new figure. Every function that takes axes returns them.
     """
     check_params("plot_leaderboard", {"leaderboard": _LEADERBOARD}, locals())
     ax = _axes(ax)
     labels = []
     for place, (name, row) in enumerate(leaderboard.iterrows()):
         colour = "C1" if name == "stack" else "C0" if row["kept"] else "grey"
-        ax.hlines(place, row["score_low"], row["score_high"], color=colour)
-        ax.plot(row["score"], place, "o", color=colour)
-        ax.text(row["score"], place - 0.1, f"{row['score']:.3f}", ha="center", fontsize=8)
+        if pd.notna(row["score"]):
+            ax.hlines(place, row["score_low"], row["score_high"], color=colour)
+            ax.plot(row["score"], place, "o", color=colour)
+            ax.text(row["score"], place - 0.1, f"{row['score']:.3f}", ha="center", fontsize=8)
         share = "" if pd.isna(row["weight"]) else f" ({row['weight']:.0%})"
         labels.append(f"{name}{share if row['kept'] else ' (left out)'}")
     ax.set_yticks(range(len(labels)), labels)
@@ -156,8 +165,9 @@ def plot_roc_curves(model: Any, X: Any, y: Any, *, ax: "Axes | None" = None) -> 
 
     def draw(name: Any, false: np.ndarray, true: np.ndarray, **style: Any) -> None:
         area = np.trapezoid(true, false)
-        display = RocCurveDisplay(fpr=false, tpr=true, roc_auc=area)
-        display.plot(ax, name=str(name), curve_kwargs=style)
+        ax.plot(false, true, label=f"{_plain(name)} (AUC = {area:.2f})", **style)
+        ax.set(xlabel="False positive rate", ylabel="True positive rate", aspect="equal")
+        ax.legend(loc="lower right")
 
     if probabilities.shape[1] == 2:  # The curves mirror each other, and a micro average flatters.
         draw(model.classes_[1], *roc_curve(truth[:, 1], probabilities[:, 1])[:2])
@@ -175,7 +185,106 @@ def plot_roc_curves(model: Any, X: Any, y: Any, *, ax: "Axes | None" = None) -> 
     return ax
 
 
-def _axes(ax: "Axes | None") -> "Axes":
+def plot_confusions(
+    held_out: pd.DataFrame, *, n_pairs: int = 15, ax: "Axes | None" = None
+) -> "Axes":
+    """Draw the pairs of classes that are most often confused, however many classes there are.
+
+    Parameters
+    ----------
+    held_out : DataFrame
+        With the columns ``label`` and ``predicted``, as `held_out_predictions` gives them.
+    n_pairs : int, default=15
+        The most pairs to show.
+    ax : matplotlib Axes, default=None
+        Where to draw.
+    """
+    rules = {"held_out": _frame_with("label", "predicted"), "n_pairs": integer(1)}
+    check_params("plot_confusions", rules, locals())
+    if any(isinstance(label, list) for label in held_out["label"]):
+        raise ValueError("plot_confusions needs one label for each row, and these are tags.")
+    wrong = held_out[held_out["label"] != held_out["predicted"]]
+    pairs, sizes = (
+        wrong.value_counts(["label", "predicted"]).head(n_pairs),
+        held_out["label"].value_counts(),
+    )
+    ax = _axes(ax, figsize=(9, 1.2 + 0.28 * max(len(pairs), 3)))
+    bars = ax.barh(range(len(pairs)), pairs.to_numpy())
+    shares = [f"{count / sizes[label]:.0%}" for (label, _), count in pairs.items()]
+    ax.bar_label(bars, shares, padding=3, fontsize=8)
+    names = [" → ".join(_plain(label, 40) for label in pair) for pair in pairs.index]
+    ax.set_yticks(range(len(pairs)), names, fontsize=8)
+    ax.set(xlabel="Held-out rows (share of the true class)", ylabel="True → predicted")
+    ax.margins(x=0.12, y=0.02)
+    ax.invert_yaxis()
+    return ax
+
+
+def plot_explanation(explanation: pd.DataFrame, texts: Any) -> str:
+    """Show texts with their words coloured: blue for the explained class, and orange against it.
+
+    Parameters
+    ----------
+    explanation : DataFrame
+        What `inspection.explain` returned, or some of its rows.
+    texts : list, array, Series or frame
+        The texts that it was given.
+
+    Returns
+    -------
+    str
+        HTML, which a notebook displays. It needs no matplotlib.
+    """
+    rule = _frame_with("row", "word", "start", "end", "contribution", "label")
+    check_params("plot_explanation", {"explanation": rule}, locals())
+    texts, paragraphs = check_rows(texts), []
+    by_column = "column" in explanation and is_frame(texts)
+    words = explanation if by_column else explanation.assign(column="")
+    cells = {name: read_texts(texts[name] if by_column else texts) for name in set(words["column"])}
+    for row, own in words.groupby("row"):
+        strongest = own["contribution"].abs().max() or 1
+        lines = [f"<b>{html.escape(str(own['label'].iloc[0]))}</b>"]
+        for name, part in own.groupby("column", sort=False):
+            heading = f"<i>{html.escape(str(name))}:</i> " if by_column else ""
+            text = cells[name][row] if row < len(cells[name]) else ""
+            lines.append(heading + _coloured(text, part, strongest))
+        paragraphs.append(f'<p dir="auto" style="white-space: pre-wrap">{"<br>".join(lines)}</p>')
+    # The classes keep a notebook from typesetting what stands between dollar signs.
+    return _Html(f'<div class="tex2jax_ignore mathjax_ignore">{"".join(paragraphs)}</div>')
+
+
+class _Html(str):
+    def _repr_html_(self) -> str:
+        return str(self)
+
+
+def _coloured(text: str, words: pd.DataFrame, strongest: float) -> str:
+    pieces, done = [], 0
+    for word in words.sort_values("start").itertuples():
+        if text[word.start : word.end] != word.word:
+            raise ValueError("'texts' are not the ones that were explained.")
+        colour = "31, 119, 180" if word.contribution > 0 else "255, 127, 14"
+        style = f"background: rgba({colour}, {0.65 * abs(word.contribution) / strongest:.2f})"
+        span = f'<span style="{style}" title="{word.contribution:+.2f}">'
+        pieces += [html.escape(text[done : word.start]), span, html.escape(word.word), "</span>"]
+        done = word.end
+    return "".join(pieces) + html.escape(text[done:])
+
+
+def _frame_with(*columns: str) -> Rule:
+    return Rule(
+        f"a frame with the columns {', '.join(columns)}",
+        lambda value: isinstance(value, pd.DataFrame) and set(columns) <= set(value.columns),
+    )
+
+
+def _plain(label: Any, length: int = 60) -> str:
+    """A label that matplotlib will not read as mathematics."""
+    text = str(label)
+    return (text if len(text) <= length else f"{text[: length - 1]}…").replace("$", r"\$")
+
+
+def _axes(ax: "Axes | None", **figure: Any) -> "Axes":
     try:
         from matplotlib import pyplot
     except ImportError as error:
@@ -183,4 +292,4 @@ def _axes(ax: "Axes | None") -> "Axes":
             "Plotting needs matplotlib, which comes with the extra stackensemble[plot]: "
             "run pip install '.[plot]' in its checkout."
         ) from error
-    return pyplot.subplots(layout="constrained")[1] if ax is None else ax
+    return pyplot.subplots(layout="constrained", **figure)[1] if ax is None else ax

@@ -4,28 +4,29 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
-from ._params import check_params, one_of
+from ._core.params import check_params, one_of
 from .ensemble.stacking import StackingXGBClassifier
-from .models.bert_embedding import BertEmbeddingClassifier
-from .models.bert_finetuned import FineTunedBertClassifier
-from .models.bilstm import BiLSTMClassifier
-from .models.fasttext import FastTextClassifier
-from .models.microtc import MicroTCClassifier
-from .models.nbsvm import NBSVMClassifier
+from .members.bert_finetuned import FineTunedBertClassifier
+from .members.fasttext import FastTextClassifier
+from .members.microtc import MicroTCClassifier
+from .members.nbsvm import NBSVMClassifier
 from .text.normalizer import TextNormalizer
 
-# With the layer to read. The last ones are specialised for paraphrase, and classify less well.
 _ENCODERS = {
-    "balanced": ("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", 10),
-    "accurate": ("sentence-transformers/paraphrase-multilingual-mpnet-base-v2", 8),
+    "balanced": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    "accurate": "sentence-transformers/paraphrase-multilingual-mpnet-base-v2",
 }
+#: Their last two layers are specialised for paraphrase, and classify less well.
+_LAYERS_KEPT = 10
 
 
 def make_ensemble(
     preset: str = "fast",
     *,
     columns: Any = None,
+    features: Any = None,
     encoder: Any = None,
+    descriptions: Any = None,
     random_state: Any = 0,
     **stack_params: Any,
 ) -> Pipeline:
@@ -35,21 +36,27 @@ def make_ensemble(
     ----------
     preset : {"fast", "balanced", "accurate"}, default="fast"
         "fast" stacks µTC, NB-SVM and fastText, and needs neither torch nor a download.
-        "balanced" adds a small frozen multilingual encoder. "accurate" fine-tunes that one
-        instead, and adds a frozen base-size encoder and a BiLSTM.
+        "balanced" adds a small multilingual encoder with three tuned layers, and "accurate" a
+        base-size one.
     columns : str or list, default=None
-        The text columns to join, if X is a frame with several.
+        The text columns, if X is a frame with several.
+    features : str or list, default=None
+        Numeric, categorical, boolean and date columns to learn from, beside ``columns``.
     encoder : str or path, default=None
-        An encoder to use, at its full depth, in place of all those of the preset.
+        An encoder to use, at its full depth, in place of the preset's.
+    descriptions : dict, default=None
+        A phrase, or a list of them, for each label. With few rows the encoder uses what they
+        mean. By default it reads the labels themselves, if they are words.
     random_state : int, RandomState or None, default=0
         Seeds the stack and every member.
     **stack_params
-        Parameters of `StackingXGBClassifier`, such as ``scoring``, ``n_jobs`` or ``nbsvm__C``.
+        Parameters of `StackingXGBClassifier`, such as ``scoring``, ``time_limit`` or ``nbsvm__C``.
 
     Returns
     -------
     Pipeline
-        Its steps are "text", a `TextNormalizer`, and "stack".
+        Its steps are "text", a `TextNormalizer`, and "stack". The members are "mtc", "nbsvm",
+        "fasttext" and "bert".
 
     Examples
     --------
@@ -60,26 +67,30 @@ def make_ensemble(
     ['Hotel']
     """
     check_params("make_ensemble", {"preset": one_of("fast", *_ENCODERS)}, locals())
-    if preset == "fast" and encoder is not None:
-        raise ValueError("The 'fast' preset has no 'encoder'. Use 'balanced' or 'accurate'.")
+    for name, value in {"encoder": encoder, "descriptions": descriptions}.items():
+        if preset == "fast" and value is not None:
+            raise ValueError(f"The 'fast' preset has no {name!r}. Use 'balanced' or 'accurate'.")
+    if features is not None and columns is None:
+        raise ValueError("With 'features', name the text columns in 'columns' too.")
     members: dict[str, Any] = {
         "mtc": MicroTCClassifier(),
         "nbsvm": NBSVMClassifier(),
         "fasttext": FastTextClassifier(),
     }
-    params: dict[str, Any] = {"prune": True, "random_state": random_state}
+    params = {"prune": True, "features": features, "random_state": random_state}
     if preset != "fast":
-        model, layer = (encoder, -1) if encoder else _ENCODERS[preset]
-        members["bert"] = BertEmbeddingClassifier(model, layer=layer)
-    if preset == "accurate":
-        members["bilstm"] = BiLSTMClassifier()
         params["refit"] = list(members)
-        members["finetuned"] = FineTunedBertClassifier(
-            encoder or _ENCODERS["balanced"][0],
-            epochs=2,
-            learning_rate=5e-5 if encoder else 1e-4,
+        members["bert"] = FineTunedBertClassifier(
+            encoder or _ENCODERS[preset],
+            n_layers=None if encoder else _LAYERS_KEPT,
+            trainable_layers=3,
+            descriptions=descriptions or "labels",
+            quantize=True,
             validation_fraction=0,
         )
     seeded = [(name, m.set_params(random_state=random_state)) for name, m in members.items()]
     stack = StackingXGBClassifier(seeded, **params).set_params(**stack_params)
-    return Pipeline([("text", TextNormalizer(columns=columns, emoji="space")), ("stack", stack)])
+    text = TextNormalizer(
+        columns=columns, emoji="space", identifiers="replace", remainder="passthrough"
+    )
+    return Pipeline([("text", text), ("stack", stack)])

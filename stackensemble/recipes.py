@@ -7,15 +7,15 @@ from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MinMaxScaler
 
-from ._params import BOOLEAN, NONE, check_params, integer, one_of
+from ._core.params import BOOLEAN, NONE, check_params, integer, one_of
 from .ensemble.bagging import SubsetBaggingWrapper
 from .ensemble.stacking import StackingXGBClassifier
-from .models.bert_embedding import BertEmbedder, BertEmbeddingClassifier
-from .models.bert_finetuned import FineTunedBertClassifier
-from .models.bilstm import BiLSTMClassifier
-from .models.fasttext import FastTextClassifier
-from .models.fasttext_embedder import FastTextEmbedder
-from .models.microtc import MicroTCClassifier
+from .members.bert_embedding import BertEmbedder, BertEmbeddingClassifier
+from .members.bert_finetuned import FineTunedBertClassifier
+from .members.bilstm import BiLSTMClassifier
+from .members.fasttext import FastTextClassifier
+from .members.fasttext_embedder import FastTextEmbedder
+from .members.microtc import MicroTCClassifier
 from .text.normalizer import TextNormalizer
 from .text.rule_features import RuleFeatures
 from .text.transliterator import Transliterator
@@ -226,6 +226,7 @@ def sentimix_xlmr(
         encoder,
         extra_features=_rule_features(rule_features, tagger),
         max_length=192,
+        epochs=3,
         batch_size=64,
         learning_rate=8e-5,
         schedule="cosine",

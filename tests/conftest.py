@@ -38,14 +38,18 @@ def deep_encoder(tmp_path_factory):
 @pytest.fixture
 def tiny_hub(monkeypatch, deep_encoder):
     """Every model name resolves to a tiny local encoder, so nothing is downloaded."""
-    from stackensemble.neural import hub
+    from stackensemble.neural import encoder, hub
 
-    load = hub.load_pretrained
+    def local(name):
+        return name if os.path.isdir(name) else deep_encoder
+
+    load, describe = hub.load_pretrained, encoder.read_description
     monkeypatch.setattr(
         hub,
         "load_pretrained",
-        lambda auto, name: load(auto, name if os.path.isdir(name) else deep_encoder),
+        lambda auto, name, revision: load(auto, local(name), revision),
     )
+    monkeypatch.setattr(encoder, "read_description", lambda name, _: describe(local(name), None))
     yield
     se.clear_cache()
 

@@ -13,7 +13,7 @@ import numpy as np
 from support import ESTIMATORS, NEW, X, Y, make_encoder, output, small_fasttext
 
 import stackensemble as se
-from stackensemble._persistence import FORMAT_VERSION
+from stackensemble._core.persistence import FORMAT_VERSION
 
 with tempfile.TemporaryDirectory() as folder, chdir(folder):
     encoder = make_encoder("encoder")
@@ -31,7 +31,7 @@ members = [
     ("marks", se.NBSVMClassifier(token_list=[1])),
 ]
 models["trees"] = se.StackingXGBClassifier(members).fit(texts, first == second)
-assert models["trees"]._combiner_["trees"] is not None
+assert models["trees"]._combiner_.trees is not None
 
 probes = [*NEW, *texts[:8], "", "ഭക്ഷണം നല്ലത് 😀"]
 samples = {name: (model, output(model, probes)) for name, model in models.items()}

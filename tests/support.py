@@ -69,6 +69,9 @@ CLASSIFIERS = {
     "finetuned": lambda model: se.FineTunedBertClassifier(
         model, n_layers=1, epochs=1, extra_features=se.RuleFeatures()
     ),
+    "top_layer": lambda model: se.FineTunedBertClassifier(
+        model, trainable_layers=1, epochs=1, quantize=True, descriptions="labels"
+    ),
     "bilstm": lambda _: se.BiLSTMClassifier(small_embedder(), hidden_size=4, epochs=1),
     "bagging": lambda _: se.SubsetBaggingWrapper(se.NBSVMClassifier(), 2, weighting="validation"),
     "stack": lambda _: se.StackingXGBClassifier(linear_members(), cv=3),
@@ -81,7 +84,11 @@ TRANSFORMERS = {
     "transliterator": lambda _: se.Transliterator("malayalam"),
     "rules": lambda _: se.RuleFeatures(),
 }
-ESTIMATORS = CLASSIFIERS | TRANSFORMERS
+WRAPPERS = {
+    "distilled": lambda _: se.DistilledClassifier(se.MicroTCClassifier(), se.NBSVMClassifier()),
+    "rejecting": lambda _: se.RejectOptionClassifier(se.NBSVMClassifier(), 0.001),
+}
+ESTIMATORS = CLASSIFIERS | TRANSFORMERS | WRAPPERS
 
 
 def output(model, X):
@@ -124,3 +131,26 @@ class Recorder(ClassifierMixin, BaseEstimator):
 
     def predict(self, X):
         return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+
+class Topics:
+    """Made-up texts, in which each class favours some words of its own."""
+
+    def __init__(self, n_classes, seed):
+        self.generator = np.random.default_rng(seed)
+        self.common = self.words(300)
+        self.own = [self.words(8) for _ in range(n_classes)]
+
+    def words(self, n):
+        syllables = [c + v for c in "bdfgklmnprstvz" for v in "aeiou"]
+        return ["".join(parts) for parts in self.generator.choice(syllables, (n, 3))]
+
+    def text(self, *classes):
+        pick = self.generator.choice
+        words = [*pick(self.common, 6), pick(self.own[pick(len(self.own))])]
+        words += [word for code in classes for word in pick(self.own[code], 2)]
+        return " ".join(self.generator.permutation(words))
+
+    def sample(self, sizes):
+        labels = self.generator.permutation(np.arange(len(sizes)).repeat(sizes))
+        return [self.text(label) for label in labels], labels

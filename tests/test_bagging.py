@@ -61,7 +61,7 @@ def test_a_stack_learns_from_what_the_wrapper_will_answer(method):
     stack = se.StackingXGBClassifier([("bag", bag)], cv=[(range(40), range(40, 60))], refit=False)
     stack.set_params(stack_method=method).fit(X, Y)
     np.testing.assert_allclose(
-        stack._evidence_["scores"]["bag"][0], stack.transform(X[40:]), atol=1e-6
+        stack._held_out_.scores["bag"][0], stack.transform(X[40:]), atol=1e-6
     )
 
 

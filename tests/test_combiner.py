@@ -1,6 +1,7 @@
 """The combiner on made-up scores, where the right answer is known."""
 
 import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -10,7 +11,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, fbeta_score, get_scorer, make_scorer
 
 from stackensemble import StackingXGBClassifier as Stack
-from stackensemble._scoring import Metric, _Scores
+from stackensemble._core.scoring import Metric, _Scores
+from stackensemble._core.target import Target
+from stackensemble.combining.blend import Blend, _Problem
 
 
 class Column(ClassifierMixin, BaseEstimator):
@@ -49,7 +52,7 @@ def test_the_rule_helps_the_metric_and_leaves_probabilities_calibrated():
     )
     assert gain > 0.01
     probabilities = tuned.predict_proba(X)[:, 1]
-    np.testing.assert_array_equal(probabilities, plain.predict_proba(X)[:, 1])
+    np.testing.assert_allclose(probabilities, plain.predict_proba(X)[:, 1], rtol=1e-12)
     band = (probabilities > 0.2) & (probabilities < 0.5)
     assert y[band].mean() == pytest.approx(probabilities[band].mean(), abs=0.04)
 
@@ -78,9 +81,9 @@ def test_quick_metrics_equal_scikit_learns(name):
     codes, weights = generator.integers(3, size=50), generator.random(50)
     logits, classes = generator.normal(size=(50, 4)) - [0, 0, 0, 99], np.arange(4)
     expected = get_scorer(name)(
-        _Scores(classes, logits, 0), np.arange(50), codes, sample_weight=weights
+        _Scores(classes, logits, 0, False), np.arange(50), codes, sample_weight=weights
     )
-    assert Metric(name, classes)(codes, logits, weights) == pytest.approx(expected)
+    assert Metric(name, Target(classes, codes))(codes, logits, weights) == pytest.approx(expected)
 
 
 def test_trees_learn_what_a_blend_cannot():
@@ -115,3 +118,44 @@ def test_the_stacks_own_figure_is_held_out_from_the_combiner():
     X, y = sample(0, 600, share=0.5)
     assert stack.fit(X, y).score(X, y) > 0.95
     assert stack.leaderboard().score["stack"] < 0.6
+
+
+@pytest.mark.parametrize("multilabel", [False, True])
+def test_the_blends_gradient(multilabel):
+    generator = np.random.default_rng(0)
+    truth = (
+        generator.random((40, 3)) < 0.4 if multilabel else np.eye(3, dtype=bool)[np.arange(40) % 3]
+    )
+    inputs = generator.normal(size=(2, 40, 3)).astype(np.float32)
+    priors = np.array([1.0, 2.0]), generator.normal(size=(2, 3)), generator.normal(size=3)
+    problem = _Problem(inputs, truth, generator.random(40), *priors, multilabel, mix=True)
+    point, steps = generator.normal(size=2 + 2 + 3 + 9) / 3, 0.01 * np.eye(16)
+    for function in (problem.log_loss, problem.penalty):
+        slopes = [(function(point + s)[0] - function(point - s)[0]) / 0.02 for s in steps]
+        np.testing.assert_allclose(function(point)[1], slopes, atol=0.01)
+
+
+def test_mixing_learns_what_one_class_says_of_another():
+    generator = np.random.default_rng(0)
+    target = Target(np.arange(3), generator.integers(3, size=3000))
+    # The member is right about class 0, and has the other two the wrong way round.
+    logits = (2 * target.indicator([0, 2, 1]) + generator.normal(size=(3000, 3)))[None]
+    for mix, (low, high) in {True: (0.8, 1), False: (0, 0.5)}.items():
+        blend = Blend.fit(logits, target, np.ones(3000), np.ones(1), mix)
+        said = blend.logits(blend.standardise(logits)).argmax(axis=1)
+        assert low < (said == target.values).mean() < high
+
+
+def test_scant_evidence_does_not_overturn_members_that_agree():
+    X, y = sample(0, 12, share=0.5)
+    X[:, 1] = X[:, 0] = np.where(y, -0.3, 0.3) * np.where(np.arange(12) < 8, 1, -1)
+    stack = Stack(columns(0, 1)).fit(X, y)
+    assert stack.predict(np.array([[1.0, 1, 0], [-1, -1, 0]])).tolist() == [True, False]
+
+
+def test_a_missing_openmp_stops_the_fit_at_its_start(spy, monkeypatch):
+    fits = spy(Column, "fit")
+    monkeypatch.setitem(sys.modules, "xgboost", None)
+    with pytest.raises(ImportError, match="brew install libomp"):
+        Stack(columns(0)).fit(*sample(0, 200))
+    assert not fits

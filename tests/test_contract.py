@@ -16,7 +16,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import estimator_checks, get_tags
-from support import CLASSIFIERS, ESTIMATORS, NEW, UNTIDY, X, Y, assert_same, output
+from support import CLASSIFIERS, ESTIMATORS, LABELS, NEW, TEXTS, UNTIDY, X, Y, assert_same, output
 
 import stackensemble as se
 
@@ -182,11 +182,26 @@ def test_every_parameter_is_checked(model):
             clone(model).set_params(**{name: object()}).fit(X, Y)
 
 
-def test_a_failed_fit_keeps_the_earlier_one(model):
+def test_a_fit_that_fails_at_its_very_end_keeps_the_earlier_one(model, monkeypatch):
+    def fail(_):
+        raise KeyboardInterrupt
+
     fitted = pickle.loads(pickle.dumps(model))
-    with pytest.raises(ValueError, match="Pass a list"):
-        fitted.fit("oops", Y)
-    assert_same(output(fitted, NEW), output(model, NEW))
+    with monkeypatch.context() as patch:
+        patch.setattr("stackensemble._core.base.is_frame", fail)  # Asked once all is learnt.
+        with pytest.raises(KeyboardInterrupt):
+            fitted.fit(TEXTS[100:150], LABELS[100:150] == "Hotel")
+    assert_same(output(fitted, NEW), output(model, NEW), atol=0)
+
+
+def test_its_source_can_be_read(model):
+    assert inspect.getsource(type(model)).startswith(f"class {type(model).__name__}(")
+
+
+def test_a_differently_named_column_is_refused(model):
+    fitted = clone(model).fit(pd.DataFrame({"text": X}), Y)
+    with pytest.raises(ValueError, match=r"column 'author'.*fitted on 'text'"):
+        output(fitted, pd.DataFrame({"author": NEW}))
 
 
 def test_no_training_text_is_in_a_pickle(model):
@@ -250,6 +265,19 @@ def test_bad_labels(classifier, labels, message):
         clone(classifier).fit(X, labels)
 
 
+@pytest.mark.parametrize(
+    ("texts", "labels", "message"),
+    [
+        (Y, X, "swapped"),
+        (["", " ", None, "\u200b"], [0, 1, 0, 1], "Every text in X is empty"),
+        (X, np.linspace(1, 5, 60).round(1), "looks continuous"),
+    ],
+)
+def test_data_that_cannot_be_meant(classifier, texts, labels, message):
+    with pytest.raises(ValueError, match=message):
+        clone(classifier).fit(texts, labels)
+
+
 def test_an_id_column_is_refused(classifier):
     with pytest.raises(ValueError, match="is it an id"):
         clone(classifier).fit(X * 3, range(180))
@@ -270,10 +298,9 @@ def test_near_twin_labels_are_named(classifier):
     [
         (X, ["Lonely", *Y[1:]]),
         (["good", "bad"], [1, 0]),
-        (["", "", "", ""], [0, 1, 0, 1]),
         (["same"] * 6, [0, 1, 2] * 2),
     ],
-    ids=["a class of one row", "two rows", "all empty", "all alike"],
+    ids=["a class of one row", "two rows", "all alike"],
 )
 def test_scant_data(classifier, texts, labels):
     probabilities = clone(classifier).fit(texts, labels).predict_proba(NEW)

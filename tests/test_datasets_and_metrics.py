@@ -76,3 +76,13 @@ def test_three_targets_in_one_call():
     assert total == pytest.approx(np.dot(parts, [0.5, 0.25, 0.25]))
     with pytest.raises(ValueError, match="three columns"):
         metrics.restmex_sentiment_score([1, 2], [1, 2])
+
+
+@pytest.mark.parametrize(
+    ("header", "name"), [("Meta\t9", 9), ("meta\t2b", "2b"), ("\ufeffmeta\t9\tneutral", 9)]
+)
+def test_an_unusual_header_still_starts_a_tweet(tmp_path, header, name):
+    (tmp_path / "f").write_text(f"{CONLL}{header}\nmeta\tlang1\n", "utf-8")
+    frame = read_sentimix(tmp_path / "f")
+    assert frame.id.tolist() == [7, 8, name]
+    assert frame.text.tolist()[1:] == ["ok", "meta"]

@@ -3,29 +3,66 @@ import pickle
 import fasttext
 import numpy as np
 import pytest
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import normalize
 from support import LABELS, NEW, TEXTS, X, Y, small_embedder, small_fasttext
 
 import stackensemble as se
-from stackensemble.models import _fasttext_library as library
-from stackensemble.models.fasttext import _FILLER
+from stackensemble.features.subwords import word_keys
+from stackensemble.members import _fasttext_library as library
+from stackensemble.members import _fasttext_model
+from stackensemble.members.fasttext import _lines
 
 ODD = ["", "a", "ഭക്ഷണം നല്ലത് 😀 好吃 ñ", "unseenword another", "<", "<>"]
 
 
 @pytest.mark.parametrize(
     "params",
-    [{}, {"minn": 1, "maxn": 6, "wordNgrams": 4}, {"maxn": 0, "wordNgrams": 1}, {"dim": 2}],
+    [
+        {},
+        {"minn": 1, "maxn": 6, "wordNgrams": 4},
+        {"maxn": 0, "wordNgrams": 1},
+        {"dim": 2},
+        {"minCount": 3},
+        {"loss": "ova"},
+    ],
 )
-def test_same_probabilities_as_the_library(monkeypatch, params):
-    models, train = [], fasttext.train_supervised
-    monkeypatch.setattr(
-        fasttext, "train_supervised", lambda **kw: models.append(train(**kw)) or models[-1]
+def test_it_trains_and_predicts_as_the_library_does(monkeypatch, tmp_path, params):
+    """From the library's initial matrix and order of rows, down to the same probabilities."""
+    # The library's rate falls with the words read, and ours with the texts, so all are as long.
+    texts = [" ".join([*text.split(), *"abcdefghij"][:10]) for text in X + ODD[2:]]
+    codes = np.arange(len(texts)) % 3
+    settings = {"epoch": 100, "bucket": 2000, "dim": 16, "minn": 3, "maxn": 5, "wordNgrams": 2}
+    settings |= params
+    file = tmp_path / "train.txt"
+    file.write_text(
+        "".join(f"__label__{c} {t}\n" for c, t in zip(codes, texts, strict=True)), "utf-8"
     )
-    ours = small_fasttext(preprocess=False, **params).fit(X + ODD, [*Y, *Y[: len(ODD)]])
-    for text, got in zip(NEW + ODD, ours.predict_proba(NEW + ODD), strict=True):
-        labels, expected = models[-1].predict(f"{text} {_FILLER[len(text) :]}", k=-1)
-        np.testing.assert_allclose(got, expected[np.argsort(labels)], atol=5e-5)
+    untrained, theirs = (
+        fasttext.train_supervised(str(file), lr=lr, lrUpdateRate=1, thread=1, verbose=0, **settings)
+        for lr in (0.0, 1.0)
+    )
+
+    def same_start(layout, *_):
+        inputs = untrained.get_input_matrix()
+        inputs[layout.vocabulary.find(word_keys(untrained.words))] = inputs[
+            : len(untrained.words)
+        ].copy()
+        return inputs
+
+    monkeypatch.setattr(_fasttext_model, "initial_inputs", same_start)
+    monkeypatch.setattr(se.FastTextClassifier, "_order", lambda *_: np.arange(len(texts)))
+    ours = se.FastTextClassifier(lr=1.0, preprocess=False, **settings).fit(texts, codes)
+    probes = texts[:9] + NEW + ODD
+    is_ova = "loss" in params  # The library then reads its sigmoid from a coarse table.
+    got = expit(ours.decision_function(probes)) if is_ova else ours.predict_proba(probes)
+    assert np.ptp(got[:, 0]) > 0.1
+    for line, row in zip(_lines(probes, preprocess=False), got, strict=True):
+        labels, expected = theirs.predict(line, k=-1)
+        np.testing.assert_allclose(row, expected[np.argsort(labels)], atol=0.03 if is_ova else 2e-4)
 
 
 def test_text_cannot_act_as_a_label_or_end_a_row():
@@ -47,14 +84,6 @@ def test_quantising_shrinks_and_keeps_the_answers():
 def test_divergence_names_the_rate():
     with pytest.raises(ValueError, match="diverged at an 'lr'"):
         small_fasttext(lr=1e6).fit(X, Y)
-
-
-def test_divergence_to_finite_numbers_is_noticed(monkeypatch):
-    library._check_build()
-    huge = np.full((3, 4), 1e15)
-    monkeypatch.setattr(fasttext.FastText._FastText, "get_output_matrix", lambda _: huge)
-    with pytest.raises(ValueError, match="diverged at an 'lr'"):
-        small_fasttext().fit(X, Y)
 
 
 @pytest.mark.parametrize("every", [30, 8])
@@ -104,7 +133,7 @@ def test_faulty_vector_files(tmp_path, content, message):
 
 
 def test_search_is_seeded_and_stays_within_its_memory(spy):
-    calls = spy(library, "train")
+    calls = spy(se.members.fasttext, "train")
     first, second = (
         small_fasttext(epoch=1, n_trials=6, max_memory_mb=40).fit(TEXTS, LABELS) for _ in range(2)
     )
@@ -125,7 +154,7 @@ def test_a_broken_build_says_what_to_install(monkeypatch):
     monkeypatch.setattr(fasttext.FastText._FastText, "get_input_matrix", lambda _: np.zeros((9, 8)))
     library._check_build.cache_clear()
     with pytest.raises(ImportError, match=r"pip install .*fasttext-community"):
-        small_fasttext().fit(X, Y)
+        small_embedder().fit(X)
 
 
 def test_word_vectors_are_the_librarys(monkeypatch):
@@ -155,9 +184,21 @@ def test_vectors_are_trained_once_for_all_folds(spy, tmp_path):
     corpus = tmp_path / "corpus.txt"
     corpus.write_text("\n".join(TEXTS), "utf-8")
     fitted = small_embedder().fit(TEXTS)
-    calls = spy(library, "train")
+    calls = spy(library, "train_vectors")
     for embedder, expected in [(fitted, 0), (small_embedder().set_params(corpus=corpus), 1)]:
         member = se.BiLSTMClassifier(embedder, hidden_size=4, epochs=1)
         stack = se.StackingXGBClassifier([("lstm", member)], cv=2).fit(X, Y)
         assert len(calls) == expected
         assert stack.named_estimators_["lstm"].embedder_.words_ == fitted.words_
+
+
+def test_a_fitted_embedder_in_a_pipeline_in_a_stack_is_not_trained_again(spy):
+    fitted = small_embedder().fit(TEXTS)
+    calls = spy(library, "train_vectors")
+    stack = se.StackingXGBClassifier(
+        [("vectors", make_pipeline(fitted, LogisticRegression()))], cv=2
+    )
+    best = GridSearchCV(stack, {"max_depth": [2]}, cv=2).fit(X, Y).best_estimator_
+    assert not calls
+    np.testing.assert_array_equal(best.estimators_[0][0].transform(NEW), fitted.transform(NEW))
+    assert fitted.fit(X).words_ != best.estimators_[0][0].words_

@@ -5,14 +5,16 @@ import tempfile
 import fasttext
 import numpy as np
 import pytest
-from support import NEW, X, Y, run_python, small_fasttext
+from sklearn.base import clone
+from support import NEW, X, Y, run_python, small_embedder
 
 import stackensemble as se
 
 
 @pytest.fixture
 def fitted():
-    return se.StackingXGBClassifier([("ft", small_fasttext())], cv=2, memory=None).fit(X, Y)
+    member = se.BiLSTMClassifier(small_embedder(), hidden_size=2, epochs=1)
+    return se.StackingXGBClassifier([("ft", member)], cv=2, memory=None).fit(X, Y)
 
 
 @pytest.mark.parametrize("platform", ["linux", "win32"])
@@ -20,10 +22,10 @@ def test_ctrl_c_leaves_no_file_and_keeps_the_earlier_fit(fitted, monkeypatch, tm
     def interrupt(**_):
         raise KeyboardInterrupt
 
-    expected, unfitted = fitted.predict_proba(NEW), small_fasttext()
+    expected, unfitted = fitted.predict_proba(NEW), clone(fitted.estimators[0][1])
     with monkeypatch.context() as patch:
         patch.setattr(tempfile, "tempdir", str(tmp_path))
-        patch.setattr(fasttext, "train_supervised", interrupt)
+        patch.setattr(fasttext, "train_unsupervised", interrupt)
         patch.setattr(sys, "platform", platform)
         for model in (fitted, unfitted):
             with pytest.raises(KeyboardInterrupt):
@@ -44,7 +46,8 @@ def test_an_unusable_temporary_folder(fitted, monkeypatch, tmp_path):
 PRELUDE = """
 import os, resource, signal, fasttext, stackensemble as se
 texts, labels = se.datasets.load_sample_reviews(return_X_y=True)
-model = se.FastTextClassifier(epoch=1).fit(texts, labels)
+model = se.FastTextEmbedder(epoch=1).fit(texts)
+preset = se.make_ensemble(n_jobs=1).fit(texts, labels)
 """
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's limits and files")
 
@@ -55,9 +58,10 @@ def test_a_full_disk_and_oversized_input_under_a_memory_cap():
 resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + 2**30,) * 2)
-for X, y in [(texts, labels), (["a " * 10**8, "b"], [0, 1]), (texts * 500, range(150_000))]:
+huge, ids = (["a " * 10**8, "b"], [0, 1]), (texts * 500, range(150_000))
+for estimator, X, y in [(model, texts, None), (preset, *huge), (preset, *ids)]:
     try:
-        se.make_ensemble().fit(X, y)
+        estimator.fit(X, y)
     except (OSError, ValueError) as error:
         print(error)
 """
@@ -70,7 +74,7 @@ for X, y in [(texts, labels), (["a " * 10**8, "b"], [0, 1]), (texts * 500, range
 @linux_only
 def test_a_kill_leaves_no_training_text(tmp_path):
     code = """
-fasttext.train_supervised = lambda **_: os.kill(os.getpid(), signal.SIGKILL)
+fasttext.train_unsupervised = lambda **_: os.kill(os.getpid(), signal.SIGKILL)
 model.fit(texts, labels)
 """
     done = subprocess.run([sys.executable, "-c", PRELUDE + code], env={"TMPDIR": str(tmp_path)})

@@ -1,16 +1,20 @@
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from microtc import TextModel
 from sklearn.base import clone
-from support import LABELS, NEW, TEXTS, X, Y
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
+from support import LABELS, NEW, TEXTS, Topics, X, Y
 
 import stackensemble as se
-from stackensemble import _base
+from stackensemble._core import validation
+from stackensemble.features.ngrams import NgramCounter
+from stackensemble.members import _linear, microtc_vectorizer
 from stackensemble.metrics import restmex_polarity_scorer
-from stackensemble.text import microtc_vectorizer
-from stackensemble.text.ngrams import NgramCounter
 
 PIECES = [
     *[
@@ -78,6 +82,8 @@ def assert_matches_microtc(options, train, labels, new):
     np.testing.assert_allclose(
         ours.transform(train + new).toarray(), expected[:, order], atol=1e-12
     )
+    at_once = ours.fit_transform(train, labels).toarray()
+    np.testing.assert_allclose(at_once, expected[: len(train), order], atol=1e-12)
 
 
 @settings(max_examples=120)
@@ -86,9 +92,8 @@ def test_same_matrix_as_microtc(options, train, new):
     assert_matches_microtc(options, train, [i % 3 for i in range(len(train))], new)
 
 
-def test_same_matrix_across_chunks_and_from_the_cache(monkeypatch):
-    monkeypatch.setattr(_base, "CHUNK_ROWS", 7)
-    se.clear_cache()
+def test_same_matrix_across_chunks(monkeypatch):
+    monkeypatch.setattr(validation, "CHUNK_ROWS", 7)
     for rows in (slice(0, 50), slice(10, 60), slice(5, 45)):
         assert_matches_microtc({"token_list": [(2, 1), -2, 3]}, X[rows], Y[rows], NEW)
 
@@ -114,7 +119,7 @@ def test_folds_and_targets_share_counts(spy):
     counted = spy(NgramCounter, "count")
     for labels in (LABELS, LABELS == "Hotel"):
         se.StackingXGBClassifier([("nb", se.NBSVMClassifier())]).fit(TEXTS, labels)
-    assert [len(call[1]) for call in counted] == [len(TEXTS)]
+    assert [len(call[1]) for call in counted] == [len(TEXTS)] * 2  # Once more, to find copies.
 
 
 @pytest.mark.parametrize("make", [se.MicroTCClassifier, se.NBSVMClassifier, se.FastTextClassifier])
@@ -149,7 +154,8 @@ def test_search_ranks_its_trials_and_keeps_the_best():
 def test_search_climbs_one_step_at_a_time(spy):
     calls = spy(se.MicroTCClassifier, "_cross_validate")
     se.MicroTCClassifier(n_trials=8, cv=2).fit(X, Y)
-    points = [call[4] for call in calls]
+    points = [call[0].get_params() for call in calls]
+    points[0]["token_list"] = list(points[0]["token_list"])
     for number in range(4, 8):
         steps = [sum(points[number][k] != old[k] for k in old) for old in points[:number]]
         assert min(steps) == 1
@@ -161,3 +167,26 @@ def test_search_scores_with_the_rows_weights_and_not_the_classes():
     plain = clone(search).fit(TEXTS, labels).best_score_
     assert plain * 300 == pytest.approx(round(plain * 300))
     assert search.fit(TEXTS, labels, sample_weight=weights + 1e-6).best_score_ > plain + 0.05
+
+
+@pytest.mark.parametrize("labels", [LABELS, LABELS == "Hotel"])
+def test_the_solver_finds_liblinears_solution(labels, monkeypatch):
+    monkeypatch.setattr(_linear, "_TOLERANCE", 1e-4)
+    weights = np.arange(300) % 3 + 0.5
+    ours = se.MicroTCClassifier(token_list=[-1, 3], del_punc=True, C=1.0, class_weight=None)
+    theirs = make_pipeline(se.MicroTCVectorizer(token_list=[-1, 3]), LinearSVC(tol=1e-6))
+    expected = theirs.fit(TEXTS, labels, linearsvc__sample_weight=weights).decision_function(NEW)
+    np.testing.assert_allclose(
+        ours.fit(TEXTS, labels, weights).decision_function(NEW), expected, atol=2e-3
+    )
+
+
+@pytest.mark.parametrize("make", [se.MicroTCClassifier, se.NBSVMClassifier])
+def test_hundreds_of_classes_are_stored_sparsely_at_little_cost(make, monkeypatch):
+    topics = Topics(240, 0)
+    train, test = topics.sample([4] * 240), topics.sample([4] * 240)
+    small = pickle.loads(pickle.dumps(make().fit(*train)))
+    monkeypatch.setattr(_linear, "_MOST_DENSE_CLASSES", 1000)
+    dense = make().fit(*train)
+    assert small.score(*test) > dense.score(*test) - 0.03
+    assert len(pickle.dumps(small)) < len(pickle.dumps(dense)) / 3

@@ -1,17 +1,19 @@
 import json
 import pickle
 import shutil
-from dataclasses import replace
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 import transformers
+from sklearn.model_selection import GridSearchCV
 from support import LABELS, NEW, TEXTS, X, Y, small_embedder
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import stackensemble as se
-from stackensemble.neural import embedding, training
+from stackensemble._reuse.store import process_store
 from stackensemble.neural.encoder import load_encoder
 from stackensemble.neural.tokenizing import tokenize
 
@@ -69,25 +71,71 @@ def test_an_absent_gpu_stops_a_fit_but_not_a_prediction(encoder):
         model.fit(X, Y)
 
 
+@pytest.fixture
+def layer_runs():
+    """The number of texts that each BERT layer has computed, by the hash of its weights."""
+    se.clear_cache()
+    runs = Counter()
+
+    def count(module, inputs, _):
+        # Batches of under three texts of a few tokens are the probes of a new network.
+        if type(module).__name__ == "BertIntermediate" and inputs[0].shape[:2] != (2, 7):
+            runs[module.dense.weight.detach().numpy().tobytes()] += len(inputs[0])
+
+    with torch.nn.modules.module.register_module_forward_hook(count):
+        yield runs
+
+
 @pytest.mark.parametrize("n_jobs", [1, 2])
-def test_a_text_is_embedded_once(spy, encoder, n_jobs):
-    calls = spy(embedding, "encode")
+def test_a_training_text_is_embedded_once(layer_runs, encoder, n_jobs):
     members = [
         ("logistic", se.SubsetBaggingWrapper(se.BertEmbeddingClassifier(encoder), 2)),
         ("mlp", se.BertEmbeddingClassifier(encoder, head="mlp", epochs=1)),
     ]
     for labels in (Y, Y == "Hotel"):
-        se.StackingXGBClassifier(members, cv=3, n_jobs=n_jobs).fit(X, labels).predict(NEW)
-    assert sorted(text for call in calls for text in call[1]) == sorted(X + NEW)
+        se.StackingXGBClassifier(members, cv=3, n_jobs=n_jobs).fit(X, labels)
+    assert list(layer_runs.values()) == [len(X)] * 2
 
 
-def test_a_folder_keeps_embeddings_between_runs(spy, encoder, tmp_path):
-    calls = spy(embedding, "encode")
+def test_frozen_layers_run_once_for_all_epochs_folds_candidates_and_members(
+    layer_runs, deep_encoder
+):
+    tuned = se.FineTunedBertClassifier(deep_encoder, n_layers=3, trainable_layers=1, epochs=2)
+    members = [("frozen", se.BertEmbeddingClassifier(deep_encoder, layer=4)), ("tuned", tuned)]
+    grid = {"tuned__learning_rate": [1e-3, None]}
+    search = GridSearchCV(se.StackingXGBClassifier(members, cv=2), grid, cv=2).fit(X, Y)
+    assert list(layer_runs.values())[:2] == [len(X)] * 2
+    served = pickle.loads(pickle.dumps(search))
+    for n_calls in (1, 2):  # Once for both members, and an ordinary prediction keeps nothing.
+        served.predict(NEW)
+        assert list(layer_runs.values())[:2] == [len(X) + n_calls * len(NEW)] * 2
+
+
+def test_only_the_top_layers_learn(deep_encoder):
+    model = se.FineTunedBertClassifier(deep_encoder, n_layers=5, trainable_layers=2, epochs=2).fit(
+        X, Y
+    )
+    original = load_encoder(deep_encoder)["weights"]
+    changed = [name for name, w in model.encoder_["weights"].items() if w is not original[name]]
+    assert {name.split(".")[2] for name in changed} == {"3", "4"}
+
+
+def test_stored_states_leave_memory_past_their_budget(encoder, monkeypatch):
+    model = se.FineTunedBertClassifier(encoder, trainable_layers=1, epochs=1)
+    texts, labels = [f"{i} {text}" for i in "abc" for text in TEXTS], np.tile(LABELS, 3)
+    expected = model.fit(texts, labels).predict_proba(NEW)
+    se.clear_cache()
+    monkeypatch.setenv("STACKENSEMBLE_CACHE_MB", "4")
+    np.testing.assert_array_equal(model.fit(texts, labels).predict_proba(NEW), expected)
+    assert 0 < process_store.nbytes < 2**20  # The states take over 2 MB.
+
+
+def test_a_folder_keeps_embeddings_between_runs(layer_runs, encoder, tmp_path):
     for C in (1, 1, 2):
         member = se.BertEmbeddingClassifier(encoder, C=C)
         se.StackingXGBClassifier([("bert", member)], memory=tmp_path).fit(X, Y)
         se.clear_cache()
-    assert len(calls) == 1
+    assert list(layer_runs.values()) == [len(X)] * 2
 
 
 def test_an_encoder_is_held_and_pickled_once(encoder):
@@ -165,11 +213,16 @@ def test_smoothing_and_class_weights(encoder):
     assert probabilities(class_weight={"Hotel": 50})[:, 1].mean() > plain[:, 1].mean() + 0.02
 
 
-def test_schedules():
-    options = training.Options.from_params(se.FineTunedBertClassifier(warmup=2).get_params())
-    assert [training.rate_factor(i, 6, options) for i in range(6)] == [0.5, 1, 1, 0.75, 0.5, 0.25]
-    cosine = replace(options, schedule="cosine", warmup=0.25)
-    assert training.rate_factor(4, 8, cosine) == pytest.approx(0.75)
+@pytest.mark.parametrize(
+    ("schedule", "expected"),
+    [("linear", [0, 0.5, 1, 0.75, 0.5, 0.25]), ("constant", [0, 0.5, 1, 1, 1, 1])],
+)
+def test_schedules(encoder, schedule, expected):
+    rates = []
+    model = se.FineTunedBertClassifier(encoder, epochs=3, warmup=2, schedule=schedule, **FAST)
+    with register_optimizer_step_pre_hook(lambda o, *_: rates.append(o.param_groups[0]["lr"])):
+        model.fit(X, Y)
+    assert np.divide(rates, FAST["learning_rate"]) == pytest.approx(expected)
 
 
 def test_training_leaves_the_users_seed_alone(encoder):

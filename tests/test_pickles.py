@@ -2,6 +2,7 @@ import gzip
 import io
 import os
 import pickle
+import re
 import shutil
 from pathlib import Path
 
@@ -9,11 +10,12 @@ import cloudpickle
 import joblib
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from support import ESTIMATORS, NEW, X, Y, assert_same, linear_members, output, run_python
 
 import stackensemble as se
-from stackensemble import _persistence
+from stackensemble._core import persistence
 
 SAMPLES = Path(__file__).parent / "data"
 
@@ -56,6 +58,9 @@ def test_everything_opens_in_a_new_process_with_nothing_else(deep_encoder, tmp_p
     for module, name in names_in(pickle.dumps(stored)):
         assert not module.startswith(("stackensemble.", "torch", "transformers", "xgboost"))
         assert module != "stackensemble" or name in se.__all__
+    assert set(re.findall(rb"stackensemble:(\w+?)\x94", pickle.dumps(stored))) == {
+        name.encode() for name, value in vars(se).items() if isinstance(value, type)
+    }
     joblib.dump(stored, tmp_path / "joblib.saved")
     for library in (pickle, cloudpickle):
         (tmp_path / f"{library.__name__}.saved").write_bytes(library.dumps(stored))
@@ -67,7 +72,7 @@ def test_everything_opens_in_a_new_process_with_nothing_else(deep_encoder, tmp_p
     assert not (tmp_path / "memory").exists()
 
 
-@pytest.mark.parametrize("version", range(1, _persistence.FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", range(1, persistence.FORMAT_VERSION + 1))
 def test_samples_of_every_format_still_open(version):
     texts, samples = pickle.loads(
         gzip.decompress((SAMPLES / f"format{version}.pkl.gz").read_bytes())
@@ -75,12 +80,23 @@ def test_samples_of_every_format_still_open(version):
     assert len(samples) >= 16
     for model, expected in samples.values():
         assert_same(output(model, texts), expected, atol=1e-4)
+    assert samples["stack"][0].held_out_predictions().label.tolist() == Y.tolist()
     assert "stack" in samples["stack"][0].leaderboard().index
+
+
+def test_migrated_models_can_be_saved_again_cloned_and_refitted(encoder):
+    texts, samples = pickle.loads(gzip.decompress((SAMPLES / "format1.pkl.gz").read_bytes()))
+    for model, expected in samples.values():
+        assert_same(output(pickle.loads(pickle.dumps(model)), texts), expected, atol=1e-4)
+        twin = clone(model)
+        if getattr(twin, "model", None) == "encoder":
+            twin.set_params(model=encoder)
+        assert len(output(twin.fit(X, Y), NEW)) == len(NEW)
 
 
 def test_a_newer_format_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(_persistence, "FORMAT_VERSION", 99)
+        patch.setattr(persistence, "FORMAT_VERSION", 99)
         stored = pickle.dumps(se.NBSVMClassifier().fit(X, Y))
     with pytest.raises(pickle.UnpicklingError, match=r"format 99.*Upgrade"):
         pickle.loads(stored)

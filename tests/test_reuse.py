@@ -1,8 +1,10 @@
 """Reuse saves work, and never changes a result."""
 
 import pickle
+import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,8 +19,8 @@ from support import NEW, X, Y, linear_members, make_encoder, run_python, small_f
 
 import stackensemble as se
 from stackensemble import StackingXGBClassifier as Stack
-from stackensemble import _identity
-from stackensemble._cache import process_store
+from stackensemble._reuse import fingerprint
+from stackensemble._reuse.store import process_store
 
 
 def one(member=None, **params):
@@ -34,12 +36,12 @@ def answer(stack, labels=Y, **fit_params):
     return reused.transform(NEW)
 
 
-def test_a_search_fits_and_scores_each_member_once(spy):
-    fits, scorings = spy(se.NBSVMClassifier, "_fit"), spy(se.NBSVMClassifier, "_score_texts")
+def test_a_search_fits_each_member_once(spy):
+    fits = spy(se.NBSVMClassifier, "_learn")
     members = linear_members()
     grid = {"estimators": [*se.member_combinations(members), members[::-1]], "max_depth": [2, 4]}
     reused = GridSearchCV(Stack(members, cv=3), grid, cv=2, refit=False).fit(X, Y)
-    assert len(fits) == len(scorings) == 2 * (3 + 1)
+    assert len(fits) == 2 * (3 + 1)
     fresh = GridSearchCV(Stack(members, cv=3, memory=None), grid, cv=2, refit=False).fit(X, Y)
     assert len(fits) == 8 + 6 * 8
     np.testing.assert_array_equal(*(s.cv_results_["mean_test_score"] for s in (reused, fresh)))
@@ -75,8 +77,8 @@ def cut(text):
 cached = functools.cache(lambda text: cut(text))
 cached.__qualname__ = "cached"
 class Member(NBSVMClassifier):
-    def _fit(self, texts, codes, weights):
-        super()._fit([cut(text) for text in texts], codes, weights)
+    def fit(self, X, y):
+        return super().fit([cut(text) for text in X], y)
 """
 
 
@@ -127,23 +129,23 @@ def test_an_unseeded_member_is_not_frozen(member):
 
 
 def test_an_upgrade_renames_everything(spy, monkeypatch, tmp_path):
-    fits, site = spy(se.NBSVMClassifier, "_fit"), tmp_path / "site"
-    folders = (*_identity._site_folders(), str(site))
-    monkeypatch.setattr(_identity, "_site_folders", lambda: folders)
+    fits, site = spy(se.NBSVMClassifier, "_learn"), tmp_path / "site"
+    folders = (*fingerprint._site_folders(), str(site))
+    monkeypatch.setattr(fingerprint, "_site_folders", lambda: folders)
     installed = site / "library-1.0.dist-info"
     installed.mkdir(parents=True)
     for version, expected in [("1.0", 3), ("1.0", 3), ("1.1", 6)]:
         installed = installed.rename(site / f"library-{version}.dist-info")
-        _identity._environment.cache_clear()
+        fingerprint._environment.cache_clear()
         one(memory=tmp_path / "memory").fit(X, Y)
         assert len(fits) == expected
 
 
 def test_a_folder_resumes_and_survives_half_written_entries(spy, tmp_path):
-    fits = spy(se.NBSVMClassifier, "_fit")
+    fits = spy(se.NBSVMClassifier, "_learn")
     expected = one(memory=tmp_path).fit(X, Y).leaderboard().score
     se.clear_cache()
-    entries = [file for file in tmp_path.glob("*/*") if b"Result" in file.read_bytes()]
+    entries = [file for file in tmp_path.glob("*/*") if file.stat().st_size]
     entries[0].write_bytes(entries[0].read_bytes()[:-9])
     entries[1].write_bytes(b"")
     assert one(memory=tmp_path).fit(X, Y).leaderboard().score.equals(expected)
@@ -156,8 +158,8 @@ def test_a_folder_resumes_and_survives_half_written_entries(spy, tmp_path):
 WRITER = """
 import sys, time, stackensemble as se
 texts, labels = se.datasets.load_sample_reviews(return_X_y=True)
-fit = se.NBSVMClassifier._fit
-se.NBSVMClassifier._fit = lambda *args: (print("fit"), time.sleep(0.3), fit(*args))
+fit = se.NBSVMClassifier._learn
+se.NBSVMClassifier._learn = lambda *args: (sys.stdout.write("fit\\n"), time.sleep(0.3), fit(*args))
 stack = se.StackingXGBClassifier([("nb", se.NBSVMClassifier())], cv=3, memory=sys.argv[1])
 print(stack.fit(texts, labels).predict_proba(texts[:9]).tolist())
 """
@@ -173,7 +175,7 @@ def test_two_processes_share_a_folder(tmp_path):
 def test_two_fitted_stacks_do_not_affect_each_other():
     first, second = one().fit(X, Y), one().fit(X, Y)
     expected = pickle.loads(pickle.dumps(second)).predict_proba(NEW)
-    first.named_estimators_["member"].svms_["coef"] *= -1
+    first.named_estimators_["member"].svms_.coef[:] *= -1
     assert not np.allclose(first.predict_proba(NEW), expected)
     np.testing.assert_array_equal(second.predict_proba(NEW), expected)
     assert not np.allclose(first.predict_proba(NEW), expected)
@@ -191,3 +193,41 @@ def test_the_store_is_bounded_and_nothing_is_written(monkeypatch, tmp_path):
     one(memory=None).fit(X, Y).predict(NEW)
     assert process_store.nbytes == 0
     assert not any(tmp_path.iterdir())
+
+
+def test_files_that_x_names_are_read_afresh(tmp_path):
+    paths, answers = [str(tmp_path / f"{i}.txt") for i in range(60)], []
+    stack = one(make_pipeline(TfidfVectorizer(input="filename"), LogisticRegression()))
+    for texts in (X, X[::-1]):
+        for path, text in zip(paths, texts, strict=True):
+            Path(path).write_text(text, "utf-8")
+        answers.append(stack.fit(paths, Y).transform(paths))
+    expected = one(make_pipeline(TfidfVectorizer(), LogisticRegression())).fit(X[::-1], Y)
+    np.testing.assert_allclose(answers[1], expected.transform(X[::-1]))
+
+
+def test_an_ordinary_prediction_touches_no_store(encoder, tmp_path):
+    members = [*linear_members(), ("bert", se.BertEmbeddingClassifier(encoder))]
+    stack = Stack(members, memory=tmp_path).fit(X, Y)
+    files = list(tmp_path.rglob("*"))
+    assert len(files) > 10
+    assert sys.platform == "win32" or not any(file.stat().st_mode & 0o077 for file in files)
+    se.clear_cache(tmp_path)
+    stack.predict(NEW * 5)
+    assert process_store.nbytes == 0
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_folder_that_cannot_be_written_costs_only_the_reuse(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.warns(UserWarning, match="cannot be kept in the 'memory' folder"):
+        assert one(memory=tmp_path / "file").fit(X, Y).score(X, Y) > 0.9
+
+
+def test_an_edit_to_this_package_renames_everything(tmp_path):
+    shutil.copytree(Path(se.__file__).parent, tmp_path / "stackensemble")
+    code = "from stackensemble._reuse.fingerprint import digest; print(digest(1))"
+    before, again = (run_python(code, cwd=tmp_path).stdout for _ in range(2))
+    with open(tmp_path / "stackensemble" / "members" / "nbsvm.py", "a") as file:
+        file.write("# An edit.")
+    assert before == again != run_python(code, cwd=tmp_path).stdout

@@ -79,6 +79,7 @@ def test_groups_and_weights_are_routed_to_the_stack(log, routing):
         model = make_pipeline(se.TextNormalizer(), stack)
         prefix = "stackingxgbclassifier__"
         model.fit(X, Y, **{f"{prefix}groups": groups, f"{prefix}sample_weight": groups + 1})
-    np.testing.assert_array_equal(stack.estimators_[0].weights_, groups + 1)
+    np.testing.assert_allclose(stack.estimators_[0].weights_, (groups + 1) / 3.5, rtol=1e-6)
+    assert log
     for seen, asked in log:
         assert not {X.index(text) % 6 for text in seen} & {X.index(text) % 6 for text in asked}

@@ -17,7 +17,7 @@ from xgboost import XGBClassifier
 
 import stackensemble as se
 from stackensemble import StackingXGBClassifier as Stack
-from stackensemble.ensemble import _rows, stacking
+from stackensemble.ensemble import _dataset
 
 RECORDER = [("recorder", Recorder())]
 
@@ -44,6 +44,7 @@ def test_groups_are_never_split(log, cv):
 
 def test_a_text_in_two_groups_is_not_trained_on_where_it_is_tested(log):
     Stack(RECORDER, cv=3).fit(X + X[:5], [*Y, *Y[:5]], groups=np.arange(65) // 5)
+    assert len(log) == 3
     assert all(not set(seen) & set(asked) for seen, asked in log)
 
 
@@ -59,7 +60,7 @@ def test_repeated_folds_are_averaged():
 
 
 def test_on_large_data_only_enough_folds_are_run(log, monkeypatch):
-    monkeypatch.setattr(_rows, "ENOUGH_SCORED_ROWS", 20)
+    monkeypatch.setattr(_dataset, "ENOUGH_SCORED_ROWS", 20)
     Stack(RECORDER).fit(X, Y)
     assert [len(asked) for _, asked in log] == [12, 12]
 
@@ -81,13 +82,27 @@ def test_a_misspelt_member_name_is_refused(params):
         Stack(RECORDER, **params).fit(X, Y)
 
 
-def test_auto_spares_costly_members_only_where_rows_are_plenty(spy, monkeypatch):
+@pytest.mark.parametrize("params", [{"refit": ["nb"]}, {"stack_method": {"nb": "predict"}}])
+def test_an_unknown_name_is_refused_unless_a_search_took_that_member_away(params):
+    with pytest.raises(ValueError, match="names no member 'nb'"):
+        Stack(RECORDER, **params).fit(X, Y)
+    members = linear_members()
+    grid = {"estimators": se.member_combinations(members)}
+    search = GridSearchCV(Stack(members, **params), grid, cv=2, error_score="raise").fit(X, Y)
+    shown = pd.DataFrame(search.cv_results_).param_estimators.to_string(index=False)
+    assert shown.split() == ["mtc", "nb", "mtc", "+", "nb"]
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "sizes"), [(500, [400] * 5 + [500]), (1500, [1200, 1500]), (4000, [3600])]
+)
+def test_auto_spares_a_costly_member_as_rows_become_plenty(spy, n_rows, sizes):
     fits = spy(Recorder, "fit")
-    Stack(RECORDER, refit=False).fit(X, Y)
-    assert len(fits) == 6
-    monkeypatch.setattr(stacking, "_ROWS_FOR_A_HOLD_OUT", 60)
-    Stack(RECORDER, refit=False).fit(X, Y)
-    assert len(fits) == 6 + 1
+    members = [("cheap", DummyClassifier()), *RECORDER]
+    texts = [f"row {i}" for i in range(n_rows)]
+    stack = Stack(members, refit=["cheap"]).fit(texts, np.arange(n_rows) % 2)
+    assert sorted(len(call[1]) for call in fits) == sizes
+    assert stack.leaderboard().rows["stack"] == (n_rows if n_rows == 500 else n_rows - sizes[0])
 
 
 def test_the_thesis_way(log):
@@ -105,7 +120,7 @@ def test_weights_reach_members_or_the_member_is_named():
     weights = np.arange(len(X), dtype=float)
     piped = make_pipeline(se.TextNormalizer(), Recorder())
     stack = Stack([("piped", piped)]).fit(X, Y, sample_weight=weights)
-    np.testing.assert_array_equal(stack.estimators_[0][-1].weights_, weights[1:])
+    np.testing.assert_allclose(stack.estimators_[0][-1].weights_, weights[1:] / 30, rtol=1e-6)
     knn = make_pipeline(TfidfVectorizer(), KNeighborsClassifier())
     for member in (knn, se.SubsetBaggingWrapper(knn)):
         with pytest.raises(ValueError, match=r"Member 'knn'.*cannot take sample_weight"):
@@ -199,7 +214,7 @@ def test_the_notebook_diagram_shows_the_members():
 
 
 def test_progress_shows_only_where_someone_watches(capsys, monkeypatch):
-    from stackensemble import _progress
+    from stackensemble._core import progress as _progress
 
     Stack(RECORDER).fit(X, Y)
     assert capsys.readouterr() == ("", "")
@@ -252,6 +267,7 @@ def test_groups_reach_members_that_split(log):
         ("search", GridSearchCV(Recorder(), {}, cv=GroupKFold(2))),
     ]
     Stack(members, cv=0.2).fit(X, Y, groups=np.arange(60) % 4)
+    assert len(log) >= 4
     for seen, asked in log:
         assert not {X.index(text) % 4 for text in seen} & {X.index(text) % 4 for text in asked}
 
@@ -269,7 +285,7 @@ def test_a_rare_class_with_a_weight_and_a_scorer_of_probabilities():
 
 def test_frozen_members(encoder):
     frozen = FrozenEstimator(se.BertEmbeddingClassifier(encoder).fit(X, Y).set_params(model="gone"))
-    stack = Stack([("frozen", frozen)], search_once=True).fit(X, Y)
+    stack = Stack([("frozen", frozen)], search_once=True).fit(TEXTS[100:], LABELS[100:])
     np.testing.assert_allclose(stack.transform(NEW), frozen.decision_function(NEW))
     with pytest.raises(ValueError, match="It knows the classes"):
         stack.fit(X, [label.lower() for label in Y])

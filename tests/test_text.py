@@ -4,8 +4,16 @@ import pandas as pd
 import polars as pl
 import pytest
 from sklearn.base import clone
+from support import run_python
 
-from stackensemble import NBSVMClassifier, RuleFeatures, TextNormalizer, Transliterator, recipes
+from stackensemble import (
+    NBSVMClassifier,
+    RuleFeatures,
+    TextNormalizer,
+    Transliterator,
+    make_ensemble,
+    recipes,
+)
 
 
 def one(transformer, text):
@@ -120,3 +128,70 @@ def test_a_tagger_decides_the_languages_and_survives_clone():
         one(RuleFeatures(tagger, languages=("en", "hi")), "good")
     with pytest.raises(ValueError, match="a fitted classifier"):
         one(RuleFeatures(NBSVMClassifier()), "good")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("mail Ana.B+x@mail.example.org.", "mail _email ."),
+        ("写信给wang@qq.com谢谢", "写信给 _email 谢谢"),
+        ("call +1 (555) 010-9999 now", "call + _num now"),
+        ("tel5550109999, ९८७६५ ४३२१०!", "tel _num !"),
+        ("4111 1111 1111 1111 or 12.345.678/9", "_num or _num"),
+        ("@ana paid 1,250.00 for 12345678", "@ana paid 1,250.00 for 12345678"),
+    ],
+)
+def test_identifiers(text, expected):
+    assert one(TextNormalizer(identifiers="replace"), text) == expected
+
+
+def test_no_member_of_a_preset_sees_an_identifier():
+    def probabilities(secret):
+        texts = [f"good {secret}", "fine day", f"bad {secret}", "poor day"]
+        return (
+            make_ensemble()
+            .fit(texts, [1, 1, 0, 0])
+            .predict_proba(["555 0109 ana@", "good"])
+            .tolist()
+        )
+
+    assert probabilities("555-010-9999 ana@x.org") == probabilities("987654321 bo@y.net")
+
+
+def test_answers_do_not_depend_on_the_tables_of_regex_or_emoji():
+    code = """
+import sys
+sys.modules["regex"] = sys.modules["emoji"] = None
+import stackensemble as se
+print(ascii(se.TextNormalizer(emoji="spell", numbers="replace").transform(["a★b⭐ ५"])[0]))
+se.make_ensemble().fit(["good ★★★", "bad ☆☆☆"], [1, 0]).predict(["★"])
+"""
+    assert run_python(code).stdout.strip() == ascii("a★b star _num")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a" + "\u0315\u0301" * 200_000,
+        "1," * 100_000 + "1a",
+        "a." * 100_000,
+        "a@" * 100_000,
+        "1 " * 100_000,
+    ],
+    ids=["marks", "commas", "dots", "ats", "digits"],
+)
+def test_no_pattern_is_quadratic(text):
+    """Each would take many minutes if it were."""
+    normalizer = TextNormalizer(form="NFKD", users="replace", identifiers="replace")
+    assert one(normalizer, text)
+    assert len(one(Transliterator("latin"), text)) >= len(text) - 1
+
+
+def test_a_text_within_the_limit_is_not_refused_once_it_has_grown():
+    model = make_ensemble().fit(["good 😀", "bad day"], [1, 0])
+    assert model.predict(["😀" * 500_001]).tolist() == [1]
+
+
+def test_malayalam_chillus():
+    assert one(Transliterator("latin"), "എന്റെ എൻ്റെ") == "ente ente"
+    assert one(Transliterator("malayalam"), "sarkar nalla karyam") == "സർകർ നല്ല കര്യം"

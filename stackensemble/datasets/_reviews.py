@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 from sklearn.utils import Bunch
 
-from .._params import BOOLEAN, check_params, one_of
+from .._core.params import BOOLEAN, check_params, one_of
 
 _DESCRIPTION = (
     "300 invented tourist reviews in Spanish, English and a mix of the two. They are "

@@ -1,12 +1,15 @@
 """Reader for the CoNLL files of SemEval-2020 Task 9."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 _COLUMNS = ["id", "text", "label", "tokens", "tags"]
+# An id such as "2b", but not a tag such as "lang1".
+_is_id = re.compile(r"(?!lang\d$).*\d", re.IGNORECASE).match
 
 
 def read_sentimix(path: str | os.PathLike[str], *, encoding: str = "utf-8-sig") -> pd.DataFrame:
@@ -36,13 +39,15 @@ def read_sentimix(path: str | os.PathLike[str], *, encoding: str = "utf-8-sig") 
     tweets: list[dict[str, Any]] = []
     # Not splitlines(), which also breaks at characters that occur inside tokens.
     for number, line in enumerate(Path(path).read_text(encoding).split("\n"), 1):
+        line = line.lstrip("\ufeff")  # Files that were joined keep each one's byte order mark.
         if not line.strip():
             continue
         fields = [field.strip(" ") for field in line.rstrip().split("\t")]
         # "meta" is also a word that people tweet; then a tag follows it, not an id.
-        if fields[0] == "meta" and len(fields) in (2, 3) and fields[1].isdecimal():
+        if fields[0].lower() == "meta" and len(fields) in (2, 3) and _is_id(fields[1]):
             label = fields[2] if len(fields) == 3 else None
-            tweets.append({"id": int(fields[1]), "label": label, "tokens": [], "tags": []})
+            name = int(fields[1]) if fields[1].isdecimal() else fields[1]
+            tweets.append({"id": name, "label": label, "tokens": [], "tags": []})
         elif tweets and len(fields) == 2:
             if fields[0].strip():  # The published files tag a few empty tokens.
                 tweets[-1]["tokens"].append(fields[0])

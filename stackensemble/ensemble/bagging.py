@@ -3,28 +3,31 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.base import clone
 
-from .._base import Classifier, atomic, draw_seed, row_chunks
-from .._cache import Cache, Memory
-from .._params import (
+from .._core.base import Classifier, atomic, draw_seed, keep_pretrained
+from .._core.foreign import as_logits, as_probabilities, pick_method
+from .._core.params import (
     BOOLEAN,
+    CLASSIFIER,
     MEMORY,
     N_JOBS,
     SCORING,
     SEED,
     VERBOSE,
     Rule,
-    estimator_with,
     integer,
     one_of,
 )
-from .._scoring import Metric
-from .._splitting import assign_folds
-from .._validation import metric_labels
-from ._member_io import as_logits, as_probabilities, class_scores, pick_method
-from ._parts import Part
-from ._rows import Rows
-from ._tasks import Result, run_tasks
+from .._core.scoring import Metric
+from .._core.splitting import Split, assign_folds
+from .._core.target import Target, decide, probabilities
+from .._core.validation import take
+from .._reuse.store import Memory, Store
+from ._dataset import Dataset
+from ._members import Member, Whole, ask_models, in_chunks
+from ._schedule import fit_members
+from ._tasks import Result, Runner
 
 _VALIDATION_ROWS = 2_000
 
@@ -83,9 +86,10 @@ class SubsetBaggingWrapper(Classifier):
     subsets_: list[np.ndarray]
     weights_: np.ndarray
     _method_: str
+    _member_classes_: np.ndarray
 
     _rules: ClassVar[dict[str, Rule]] = {
-        "estimator": estimator_with("fit", "predict", "get_params"),
+        "estimator": CLASSIFIER,
         "n_subsets": integer(1),
         "weighting": one_of("equal", "validation"),
         "scoring": SCORING,
@@ -120,98 +124,127 @@ class SubsetBaggingWrapper(Classifier):
         self.verbose = verbose
 
     @atomic
-    def fit(self, X: Any, y: Any, strata: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, strata: Any = None) -> Self:
         """Fit one model on each subset.
 
         Parameters
         ----------
         X : list, array, Series or frame
             Whatever the estimator takes. Only its rows are selected.
-        y : array of shape (n_rows,)
-            The labels.
+        y : array of shape (n_rows,) or (n_rows, n_tags), or a list of tags for each row
+            The labels, or the tags.
+        sample_weight : array of shape (n_rows,), default=None
+            Passed on to the estimator, rescaled to a mean of about 1.
         strata : array or frame, default=None
             One or more columns, such as other targets. Subsets are stratified on y and these
             together.
-        sample_weight : array of shape (n_rows,), default=None
-            Passed on to the estimator.
         """
-        data = Rows(X, y, sample_weight, None, strata, Cache(self.memory))
-        bag = Bag(self, "estimator", data)
-        tasks = [p.task(data.all, bag.validation(p, data.all), keep_model=True) for p in bag.parts]
-        bag.fill(self, data.all, run_tasks(tasks, data.cache, self.n_jobs, self.verbose))
+        data = Dataset(X, y, sample_weight, None, strata, Store(self.memory))
+        data.check_learnable()
+        member = Member("estimator", self, "auto", data)
+        with Runner(data.store, self.n_jobs, self.verbose) as runner:
+            fit_members([member], runner, None, search_once=False)
+        self.__dict__.update({k: v for k, v in vars(member.model()).items() if k.endswith("_")})
         return self
 
-    def _class_scores(self, X: Any) -> np.ndarray:
-        labels, method = metric_labels(self.classes_), self._method_
+    def _as_parts(self, data: Dataset) -> "_Subsets":
+        """Lay out the fits, so that a stack can run them among its own."""
+        self._check_params()
+        return _Subsets(self, data)
+
+    def _models_with_columns(self) -> list[Any]:
+        """The models whose scores a stack sees."""
+        return self.estimators_ if self.separate_columns else [self]
+
+    def _decision_scores(self, X: Any) -> np.ndarray:
+        like = Target(self._member_classes_, np.empty(0), self._target_form_)
+        models = [("estimator", model, self._method_, None) for model in self.estimators_]
+        store = Store(self.memory and self._is_being_scored())
         averages = [
-            average(
-                [class_scores(m, rows, method, labels) for m in self.estimators_],
-                method,
-                self.weights_,
-            )
-            for rows in row_chunks(X)
+            _average(ask_models(models, rows, like, store), self._method_, self.weights_, like)
+            for rows in in_chunks(X, like.n_classes)
         ]
-        return np.concatenate(averages or [np.empty((0, len(labels)))])
+        return np.concatenate(averages or [np.empty((0, like.n_classes))])
+
+    def __sklearn_clone__(self) -> Self:
+        return keep_pretrained(self, super().__sklearn_clone__())
 
 
-def average(scores: list[np.ndarray], method: str, weights: np.ndarray) -> np.ndarray:
-    """The logarithm of the weighted mean probability."""
-    mean = np.average([as_probabilities(part, method) for part in scores], 0, weights)
+def _average(
+    scores: list[np.ndarray], method: str, weights: np.ndarray, like: Target
+) -> np.ndarray:
+    """The logits of the weighted mean probability."""
+    chances = [as_probabilities(part.astype(float), method, like.multilabel) for part in scores]
+    mean = np.average(chances, 0, weights)
+    if like.multilabel:
+        return as_logits(mean, "predict_proba", multilabel=True)
     return np.log(np.maximum(mean, 1e-12))
 
 
-class Bag:
-    """A wrapper's work on some data, laid out so that a stack can run it among its own tasks."""
+class _Subsets(Whole):
+    """A wrapper's parts on some data."""
 
-    def __init__(
-        self, wrapper: SubsetBaggingWrapper, name: str, data: Rows, method: str = ""
-    ) -> None:
+    def __init__(self, wrapper: SubsetBaggingWrapper, data: Dataset) -> None:
         if wrapper.n_subsets > len(data.all):
             raise ValueError(
                 f"'n_subsets' must be at most the number of rows, {len(data.all)}. "
                 f"Got {wrapper.n_subsets} instead."
             )
-        self.data, self.seed = data, draw_seed(wrapper.random_state)
+        self.wrapper, self.data, self.seed = wrapper, data, draw_seed(wrapper.random_state)
+        self.estimator, self.separate = wrapper.estimator, wrapper.separate_columns
         self.metric = None
         if wrapper.weighting == "validation" and wrapper.n_subsets > 1:
-            self.metric = Metric(wrapper.scoring, data.labels)
+            self.metric = Metric(wrapper.scoring, data.target)
             self.metric.check(weighted=data.weights is not None)
-        self.own_method = pick_method(
+        self.own_method = self.method = pick_method(
             wrapper.estimator, ("predict_proba", "decision_function", "predict")
         )
-        strata = data.codes if data.strata is None else data.codes * len(data.all) + data.strata
+        strata = data.target.strata()
+        strata = strata if data.strata is None else strata * len(data.all) + data.strata
         subset_of = assign_folds(strata, data.all, wrapper.n_subsets, self.seed)
-        self.parts = [
-            Part(name, wrapper.estimator, method or self.own_method, data, subset_of == i)
-            for i in range(wrapper.n_subsets)
-        ]
+        self.masks = [subset_of == subset for subset in range(wrapper.n_subsets)]
 
-    def validation(self, part: Part, train: np.ndarray) -> list[np.ndarray]:
-        """The rows on which a part earns its weight, in a list; an empty list if there are none."""
+    def part_method(self, method: str) -> str:
+        if self.separate and hasattr(self.estimator, method):
+            self.method = method
+        return self.method
+
+    def extra_test_rows(self, part: int, train: np.ndarray) -> np.ndarray:
+        """The rows on which a part earns its weight."""
         if self.metric is None:
-            return []
-        twins, train = self.data.duplicates, self.data.weighed(train)
-        unseen = train[~np.isin(twins[train], twins[part.owns])]
-        rows = np.random.default_rng(self.seed).permutation(unseen)[:_VALIDATION_ROWS]
-        return [rows] if len(rows) else []
+            return train[:0]
+        copies, train = self.data.copies, self.data.with_weight(train)
+        unseen = train[~np.isin(copies[train], copies[self.masks[part]])]
+        return np.random.default_rng(self.seed).permutation(unseen)[:_VALIDATION_ROWS]
 
-    def weights(self, train: np.ndarray, results: list[Result]) -> np.ndarray:
-        """Weigh the parts by their results, whose last scores are for the validation rows."""
-        scores = np.zeros(len(self.parts))
-        for i, (part, result) in enumerate(zip(self.parts, results, strict=True)):
-            for rows in self.validation(part, train):
-                assert self.metric is not None
-                weights = None if self.data.weights is None else self.data.weights[rows]
-                logits = as_logits(result.scores[-1], part.method)
-                scores[i] = self.metric(self.data.codes[rows], logits, weights)
+    def _weights(self, split: Split, results: list[Result]) -> np.ndarray:
+        scores, target = np.zeros(len(results)), self.data.target
+        for part, result in enumerate(results):
+            logits = as_logits(result.scores[len(split[1]) :], self.method, target.multilabel)
+            if self.metric and len(rows := self.extra_test_rows(part, split[0])):
+                weights = take(self.data.weights, rows)
+                scores[part] = self.metric(target.values[rows], np.nan_to_num(logits), weights)
         if not (scores >= 0).all():
             raise ValueError(f"'scoring' must give weights of at least 0, and gave {scores}.")
         return scores / scores.sum() if scores.any() else np.full(len(scores), 1 / len(scores))
 
-    def fill(self, wrapper: SubsetBaggingWrapper, train: np.ndarray, results: list[Result]) -> None:
-        """Make a wrapper the fitted model that these results amount to."""
-        wrapper.classes_ = self.data.classes
+    def merge(self, split: Split, results: list[Result], method: str) -> np.ndarray:
+        scores, target = super().merge(split, results, method), self.data.target
+        if self.separate:
+            return scores
+        logits = _average(list(scores), self.method, self._weights(split, results), target)
+        if method == "predict":
+            chosen = Target(target.classes, decide(logits, target.multilabel), target.form)
+            return np.where(np.isnan(logits), np.nan, chosen.indicator())[None]
+        return (probabilities(logits, target.multilabel) if method == "predict_proba" else logits)[
+            None
+        ]
+
+    def assemble(self, split: Split, results: list[Result]) -> SubsetBaggingWrapper:
+        wrapper, train = clone(self.wrapper), split[0]
+        wrapper._adopt_classes(self.data.target)
         wrapper.estimators_ = [result.model for result in results]
-        wrapper.subsets_ = [train[part.owns[train]].astype(np.int32) for part in self.parts]
-        wrapper.weights_ = self.weights(train, results)
-        wrapper._method_ = self.own_method
+        wrapper.subsets_ = [train[mask[train]].astype(np.int32) for mask in self.masks]
+        wrapper.weights_ = self._weights(split, results)
+        wrapper._method_, wrapper._member_classes_ = self.own_method, wrapper.classes_
+        return wrapper

@@ -1,16 +1,22 @@
 """Lists of (name, estimator): checking them, setting their parameters, and combining them."""
 
-from collections.abc import Collection
+from collections.abc import Iterable
 from difflib import get_close_matches
 from itertools import combinations
 from typing import Any, Self
 
-from .._base import Estimator
-from .._params import Rule, check_params, estimator_with, integer, list_of, one_of
+from sklearn.pipeline import Pipeline
+
+from .._core.base import Estimator, clone_member, keep_pretrained
+from .._core.params import CLASSIFIER, Rule, check_params, integer, list_of, one_of
 
 NamedMembers = list[tuple[str, Any]]
 
-_MEMBER = estimator_with("fit", "predict", "get_params") | one_of("drop")
+_MEMBER = CLASSIFIER | one_of("drop")
+_PASSTHROUGH = (
+    "There is no 'passthrough'. To let the combiner see columns beside the text, name them in "
+    "'features'."
+)
 _SEARCH = "To search over members and their settings, start from a stack that has them all."
 
 
@@ -24,6 +30,23 @@ MEMBERS = list_of(
         lambda item: _is_pair(item) and _MEMBER.accepts(item[1]),
     )
 )
+
+
+class _Combination(list):
+    """A list of members that shows as their names, in ``cv_results_`` and ``best_params_``."""
+
+    # pandas prints a sequence item by item, unless it has this attribute. None is not callable,
+    # so nothing takes the list for an iterator.
+    __next__ = None
+
+    def __repr__(self) -> str:
+        return " + ".join(name for name, _ in self)
+
+    def __reduce__(self) -> Any:
+        return list, (list(self),)
+
+    def __sklearn_clone__(self) -> Self:
+        return type(self)((name, clone_member(member)) for name, member in self)
 
 
 def member_combinations(
@@ -43,14 +66,14 @@ def member_combinations(
     Returns
     -------
     list of lists of (str, classifier)
-        Smaller combinations come first.
+        Smaller combinations come first. Each prints as its members' names.
 
     Examples
     --------
     >>> from stackensemble import MicroTCClassifier, NBSVMClassifier, member_combinations
     >>> grid = member_combinations([("mtc", MicroTCClassifier()), ("nb", NBSVMClassifier())])
-    >>> [[name for name, _ in members] for members in grid]
-    [['mtc'], ['nb'], ['mtc', 'nb']]
+    >>> grid
+    [mtc, nb, mtc + nb]
     """
     check_params("member_combinations", {"members": MEMBERS}, locals())
     members = [(name, member) for name, member in members if member != "drop"]
@@ -58,21 +81,33 @@ def member_combinations(
     max_size = len(members) if max_size is None else max_size
     check_params("member_combinations", {"max_size": integer(min_size)}, locals())
     sizes = range(min_size, min(max_size, len(members)) + 1)
-    return [list(chosen) for size in sizes for chosen in combinations(members, size)]
-
-
-def refuse_misspellings(parameter: str, named: Collection[str], members: Collection[str]) -> None:
-    """Other unknown names pass, since a search over combinations takes members away."""
-    unnamed = [name for name in members if name not in named]
-    for name in named:
-        if name not in members and (close := get_close_matches(name, unnamed, 1, cutoff=0.75)):
-            raise ValueError(f"{parameter!r} names no member {name!r}. Did you mean {close[0]!r}?")
+    return [_Combination(chosen) for size in sizes for chosen in combinations(members, size)]
 
 
 class NamedMembersMixin(Estimator):
     """Makes each of ``estimators`` a parameter under its name, as a Pipeline does its steps."""
 
     estimators: NamedMembers
+    #: Members that `set_params` took away, as a search over combinations does.
+    _former_names: tuple[str, ...] = ()
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        if "passthrough" in kwargs:
+            raise TypeError(_PASSTHROUGH)
+        return super().__new__(cls)
+
+    def __sklearn_clone__(self) -> Self:
+        twin = super().__sklearn_clone__()
+        twin._former_names = self._former_names
+        return keep_pretrained(self, twin)
+
+    def _check_names(self, parameter: str, named: Iterable[str]) -> None:
+        members = list(self._named())
+        for name in named:
+            if name not in members and name not in self._former_names:
+                close = get_close_matches(name, members, 1)
+                hint = f"Did you mean {close[0]!r}?" if close else f"The members are {members}."
+                raise ValueError(f"{parameter!r} names no member {name!r}. {hint}")
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Get the parameters. If deep, also each member, and ``name__param`` for its own."""
@@ -92,12 +127,16 @@ class NamedMembersMixin(Estimator):
         before = self._named()
         self.estimators = params.pop("estimators", self.estimators)
         members, own = self._named(), super().get_params(deep=False)
+        if gone := before.keys() - members.keys():
+            self._former_names = tuple(sorted({*self._former_names, *gone}))
         if replaced := {k: params.pop(k) for k in members if k in params and k not in own}:
             members |= replaced
             self.estimators = list(members.items())
         absent = {name for name in before | members if members.get(name, "drop") == "drop"}
         absent -= own.keys()
         for name in {key.split("__")[0] for key in params} - {*own, *before, *members}:
+            if name == "passthrough":
+                raise ValueError(_PASSTHROUGH)
             close = get_close_matches(name, [*own, *members], 1)
             raise ValueError(
                 f"Invalid parameter {name!r} for {type(self).__name__}, whose members are "
@@ -126,12 +165,12 @@ class NamedMembersMixin(Estimator):
         raise ValueError("All 'estimators' are 'drop'. At least one must remain.")
 
     def _sk_visual_block_(self) -> Any:
-        # The one private hook of scikit-learn in use. If it moves, the diagram is only plainer.
-        from sklearn.utils._repr_html.estimator import _VisualBlock
-
+        # The one private hook of scikit-learn in use. Its class is found through a public
+        # estimator, since the module that holds it moves between releases.
+        block = type(Pipeline([("step", "passthrough")])._sk_visual_block_())
         members = {name: member for name, member in self._named().items() if member != "drop"}
-        top = _VisualBlock("parallel", [*members.values()], names=[*members], dash_wrapped=False)
+        top = block("parallel", [*members.values()], names=[*members], dash_wrapped=False)
         final = getattr(self, "final_estimator", None)
         final = "blend + XGBoost" if final is None else final
-        bottom = _VisualBlock("parallel", [final], names=["combiner"], dash_wrapped=False)
-        return _VisualBlock("serial", [top, bottom], dash_wrapped=False)
+        bottom = block("parallel", [final], names=["combiner"], dash_wrapped=False)
+        return block("serial", [top, bottom], dash_wrapped=False)

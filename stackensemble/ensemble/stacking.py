@@ -1,6 +1,10 @@
 """The stacked ensemble."""
 
-from collections.abc import Collection, Iterator
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,11 +12,13 @@ import pandas as pd
 from sklearn.base import TransformerMixin
 from sklearn.utils import Bunch
 
-from .._base import Classifier, atomic, draw_seed, row_chunks
-from .._cache import Cache, Memory
-from .._params import (
+from .._core.base import Classifier, atomic, draw_seed
+from .._core.foreign import METHODS, fit_keyword, naming_errors, refuse_regressor
+from .._core.params import (
     AUTO,
     BOOLEAN,
+    CLASS_WEIGHT,
+    COLUMNS,
     FRACTION,
     MEMORY,
     N_JOBS,
@@ -25,21 +31,28 @@ from .._params import (
     STRING,
     VERBOSE,
     Rule,
+    as_names,
     estimator_with,
     integer,
     list_of,
     one_of,
 )
-from .._persistence import seal
-from .._splitting import Split
-from .._validation import check_rows, n_rows
-from ._combiner import Evidence, Scores, Settings, combine, features, fit_combiner
-from ._cross_fitting import Member, cross_fit, gather_evidence
-from ._leaderboard import leaderboard
-from ._member_io import METHODS, fit_keyword
-from ._member_scores import member_scores
-from ._rows import Rows
-from .named_members import MEMBERS, NamedMembers, NamedMembersMixin, refuse_misspellings
+from .._core.scoring import Metric
+from .._core.target import check_class_weight, class_factors
+from .._core.validation import TEXT_PREFIX, text_columns
+from .._reuse.store import Memory, Store
+from ..combining.combiner import Combiner, CombinerParams, hopeless_members
+from ..combining.leaderboard import held_out_predictions, leaderboard
+from ..combining.out_of_fold import OutOfFold, Scores, side_by_side
+from ..combining.trees import import_xgboost, may_use_trees
+from ..features.side_columns import encode_side_columns, fit_side_columns
+from ..members.base import is_native
+from ._dataset import ENOUGH_SCORED_CELLS, ENOUGH_SCORED_ROWS, Dataset
+from ._gathering import gather, warn_of_frozen_leaks
+from ._members import Member, ask_models, in_chunks
+from ._schedule import fit_members, fit_members_in_time
+from ._tasks import Runner
+from .named_members import MEMBERS, NamedMembers, NamedMembersMixin
 
 _METHOD = one_of("auto", *METHODS)
 _TREE_RULES = {
@@ -54,9 +67,8 @@ _TREE_RULES = {
     "reg_lambda": NON_NEGATIVE,
     "early_stopping_rounds": integer(1),
 }
-_ROWS_FOR_A_HOLD_OUT = 2_000
-#: Batches of these sizes have their scores kept: a search's test folds, not a service's requests.
-_REUSED_BATCHES = range(5, 200_001)
+#: With cv="auto", the rows from which a costly member gets a hold-out, and then no refit.
+_ROWS_FOR_A_HOLD_OUT, _ROWS_TO_SKIP_A_REFIT = 1_000, 2_000
 
 
 class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
@@ -73,18 +85,27 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         The members: any classifiers or Pipelines that take X.
     cv : "auto", int, float, splitter, list of splits or "in_sample", default="auto"
         How the members' scores are held out. An integer is that many stratified folds, and a
-        float is one hold-out of that share; both keep identical texts together, and respect
-        ``groups``. "auto" is five such folds, of which only enough are run to score 50,000
-        rows. A splitter need not test every row. "in_sample" scores the very rows that were
-        trained on, as the UMSNH system does, which misleads the combiner.
+        float is one hold-out of that share; both keep copies and near-copies of a text together,
+        and respect ``groups``. "auto" is five such folds, of which only enough are run to score
+        50,000 rows. A splitter need not test every row. "in_sample" scores the very rows that
+        were trained on, as the UMSNH system does, which misleads the combiner.
     scoring : str or scorer, default="f1_macro"
         What the decision rule is tuned for, and what `leaderboard` reports.
     refit : bool or list of str, default=True
         The members to fit again on all rows. The others keep the model of ``cv``'s one split,
-        and so are trained only once. With ``cv="auto"`` that split is a 20% hold-out; but below
-        2,000 rows, where so few would mislead, there are folds and every member is refitted.
+        and so are trained only once. With ``cv="auto"`` they get a hold-out of about a tenth
+        of the rows. But below 2,000 rows they are refitted too, and below 1,000 they get folds.
     prune : bool, default=False
-        Leave members that add nothing to the blend out of the fitted model.
+        Leave members that add nothing to the blend out of the fitted model, and stop fitting
+        one as soon as the first fold shows that.
+    time_limit : float, default=None
+        Seconds for `fit`. Cheap members go first, and the others get fewer rows, steps or folds,
+        or are skipped; `leaderboard` says what was cut. The result then depends on the machine.
+    class_weight : dict or "balanced", default=None
+        A weight for each class or tag. It multiplies that class's odds, and its rows' weight in
+        tuning the decision rule. The members are fitted without it.
+    features : str or list, default=None
+        Numeric, categorical, boolean and date columns of a frame, for the combiner to learn from.
     search_once : bool, default=False
         Let a member with ``n_trials`` search only on all rows, and use what it finds in every
         fold. That is several times quicker, and makes the leaderboard a little optimistic.
@@ -105,7 +126,8 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         Where fits, scores and embeddings are kept for reuse. True is this process; a folder is
         shared between workers and runs; None or False keeps nothing.
     n_jobs : int, default=None
-        Fits of members, folds and subsets to run at once, through joblib.
+        Fits of members, folds and subsets to run at once, through joblib. With None, this
+        package's n-gram members still use a thread for each core, up to 8.
     random_state : int, RandomState or None, default=0
         Seeds the folds and the trees. Members keep their own seeds.
     verbose : bool or "auto", default="auto"
@@ -152,6 +174,9 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         "scoring": SCORING,
         "refit": BOOLEAN | list_of(STRING),
         "prune": BOOLEAN,
+        "time_limit": POSITIVE | NONE,
+        "class_weight": CLASS_WEIGHT,
+        "features": COLUMNS,
         "search_once": BOOLEAN,
         "stack_method": _METHOD
         | Rule(
@@ -174,6 +199,9 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         scoring: Any = "f1_macro",
         refit: bool | list[str] = True,
         prune: bool = False,
+        time_limit: float | None = None,
+        class_weight: Any = None,
+        features: Any = None,
         search_once: bool = False,
         stack_method: str | dict[str, str] = "auto",
         final_estimator: Any = None,
@@ -198,6 +226,9 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         self.scoring = scoring
         self.refit = refit
         self.prune = prune
+        self.time_limit = time_limit
+        self.class_weight = class_weight
+        self.features = features
         self.search_once = search_once
         self.stack_method = stack_method
         self.final_estimator = final_estimator
@@ -227,124 +258,189 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         ----------
         X : list, array, Series or frame
             Whatever the members take. Only its rows are selected.
-        y : array of shape (n_rows,)
-            The labels.
+        y : array of shape (n_rows,) or (n_rows, n_tags), or a list of tags for each row
+            The labels, or the tags.
         sample_weight : array of shape (n_rows,), default=None
-            Used by every member, the combiner and the decision rule.
+            Used by every member, the combiner and the decision rule. Only their ratios matter.
         groups : array of shape (n_rows,), default=None
             Rows of one group, such as one author's, are never on both sides of a split.
         strata : array or frame, default=None
             Passed to the members that are a `SubsetBaggingWrapper`.
         """
-        cache, seed = Cache(self.memory), draw_seed(self.random_state)
-        data = Rows(X, y, sample_weight, groups, strata, cache)
-        settings = self._settings(data, seed)
-        estimators = self._active_members()
-        methods = self._methods(estimators)
-        splits, refitted = self._plan(estimators, data, seed)
-        members = [
-            Member(name, estimator, methods[name], name in refitted, data, splits)
-            for name, estimator in estimators.items()
-        ]
-        cross_fit(members, self.search_once, cache, self.n_jobs, self.verbose)
-        evidence = gather_evidence(members, data, splits, seed)
+        deadline, seed = time.time() + (self.time_limit or math.inf), draw_seed(self.random_state)
+        data = Dataset(X, y, sample_weight, groups, strata, Store(self.memory))
+        data.check_learnable()
+        params = self._combiner_params(data, seed)
+        members = self._plan(data, seed)
+        side = encode_side_columns(data.X, params.side_columns)
+        collect = partial(
+            gather, data=data, side=side, seed=seed, in_sample=self._cv_is("in_sample")
+        )
 
-        self.classes_ = data.classes
-        self._combiner_ = fit_combiner(evidence, settings)
-        self.weights_ = self._combiner_.get("shares", {})
-        self.offsets_ = self._combiner_["offsets"]
-        self.final_estimator_ = self._combiner_.get("estimator")
-        kept = [member for member in members if member.name in self._combiner_["methods"]]
+        def hopeless(members: list[Member]) -> list[str]:
+            return hopeless_members(collect(members))
+
+        # A member that is useless alone may still be of use to the trees, beside other columns.
+        prunes_early = self.prune and not params.side_columns
+        schedule = fit_members if self.time_limit is None else fit_members_in_time
+        members_end = deadline - self._combiner_seconds(data, params)
+        with Runner(data.store, self.n_jobs, self.verbose, members_end) as runner:
+            schedule(members, runner, hopeless if prunes_early else None, self.search_once)
+        held = collect([member for member in members if member.done])
+        warn_of_frozen_leaks(members, held)
+        finished = held.of(member.name for member in members if member.finished)
+
+        self._adopt_classes(data.target)
+        self._combiner_ = Combiner.fit(finished, params, deadline)
+        self.weights_, self.offsets_ = self._combiner_.shares, self._combiner_.offsets
+        self.final_estimator_ = self._combiner_.final and self._combiner_.final.estimator
+        kept = [member for member in members if member.name in self._combiner_.methods]
         self._members_ = {member.name: member.model() for member in kept}
-        self._reuse_keys_ = {member.name: member.model_key() for member in kept}
-        self._n_parts_ = {member.name: len(evidence.scores[member.name]) for member in kept}
-        self._costs_ = {member.name: member.costs() for member in members}
-        self._settings_ = vars(settings)
-        self._evidence_ = None if self._cv_is("in_sample") else vars(evidence)
+        self._member_columns_ = {member.name: member.column for member in kept if member.column}
+        self._member_classes_, self._params_ = self.classes_, params
+        self._reports_ = {member.name: member.report() for member in members}
+        self._held_out_ = None if self._cv_is("in_sample") else held
+        self._scored_on_ = self._describe_held_out_rows(data)
         return self
 
-    def _settings(self, data: Rows, seed: int) -> Settings:
-        final, weighted = self.final_estimator, data.weights is not None
-        if weighted and final is not None and not fit_keyword(final, "sample_weight"):
-            raise ValueError(f"The 'final_estimator' {final!r} cannot take sample_weight.")
-        settings = Settings(
-            labels=data.labels,
+    def _check_params(self) -> None:
+        if self._cv_is("prefit"):
+            raise ValueError(
+                "There is no cv='prefit'. Wrap each fitted member in "
+                "sklearn.frozen.FrozenEstimator, and fit the stack on rows that they have not seen."
+            )
+        super()._check_params()
+
+    def _combiner_params(self, data: Dataset, seed: int) -> CombinerParams:
+        final, weighted, target = self.final_estimator, data.weights is not None, data.target
+        if final is not None:
+            with naming_errors("final_estimator"):
+                refuse_regressor(final)
+            if weighted and not fit_keyword(final, "sample_weight"):
+                raise ValueError(f"The 'final_estimator' {final!r} cannot take sample_weight.")
+            if self.features is not None:
+                raise ValueError(
+                    "'features' are learnt by the default combiner, which 'final_estimator' "
+                    "replaces. Add a member that starts with a ColumnTransformer instead."
+                )
+        elif self.n_estimators and may_use_trees(target, self.features is not None):
+            import_xgboost()  # So that a missing library stops the fit now.
+        check_class_weight(self.class_weight, target.classes)
+        Metric(self.scoring, target).check(weighted=weighted)
+        return CombinerParams(
             scoring=self.scoring,
             tune_rule=final is None if self.tune_rule == "auto" else bool(self.tune_rule),
             final_estimator=final,
             tree_params={name: getattr(self, name) for name in _TREE_RULES} | {"seed": seed},
             weighted=weighted,
-            prune=self.prune,
+            prune=bool(self.prune),
+            class_factors=class_factors(self.class_weight, target, data.weights),
+            side_columns=fit_side_columns(data.X, as_names(self.features)),
         )
-        settings.metric.check(weighted=weighted)
-        return settings
 
-    def _methods(self, names: Collection[str]) -> dict[str, str]:
-        if isinstance(self.stack_method, str):
-            return dict.fromkeys(names, self.stack_method)
-        refuse_misspellings("stack_method", self.stack_method, names)
-        return dict.fromkeys(names, "auto") | self.stack_method
+    def _combiner_seconds(self, data: Dataset, params: CombinerParams) -> float:
+        """The time to set aside for the combiner."""
+        cells = min(len(data.all), ENOUGH_SCORED_ROWS) * data.target.n_classes
+        seconds = 0.1 + 2e-6 * min(cells, ENOUGH_SCORED_CELLS) * (1 + len(params.side_columns))
+        return min(seconds, (self.time_limit or 0) / 3)
 
-    def _plan(
-        self, names: Collection[str], data: Rows, seed: int
-    ) -> tuple[list[Split], Collection[str]]:
-        """The splits, and the members to fit on all rows as well."""
-        refitted = (
-            self.refit if isinstance(self.refit, list | tuple) else names if self.refit else []
-        )
-        refuse_misspellings("refit", refitted, names)
-        spared = [name for name in names if name not in refitted]
-        if self._cv_is("in_sample"):
-            return [(data.all, data.all)], []
-        if spared and self._cv_is("auto"):
-            if len(data.all) < _ROWS_FOR_A_HOLD_OUT:
-                return data.splits("auto", seed), names
-            return data.splits(0.2, seed), refitted
-        splits = data.splits(self.cv, seed)
-        if spared and len(splits) != 1:
-            raise ValueError(
-                f"'refit' leaves out {spared}, which needs a 'cv' of one split, such as 0.2. "
-                f"This one has {len(splits)}."
+    def _plan(self, data: Dataset, seed: int) -> list[Member]:
+        """The members, each with its splits, and whether it is then fitted on all rows."""
+        estimators, members = self._active_members(), []
+        methods = self.stack_method if isinstance(self.stack_method, dict) else {}
+        named = self.refit if isinstance(self.refit, list | tuple) else []
+        self._check_names("stack_method", methods)
+        self._check_names("refit", named)
+        splits = [] if self._cv_is("in_sample") else data.splits(self.cv, seed)
+        columns = text_columns(data.X)
+        for name, estimator in estimators.items():
+            method = (
+                methods.get(name, "auto")
+                if isinstance(self.stack_method, dict)
+                else self.stack_method
             )
-        return splits, refitted
+            # The cheap members also read each of several text columns by itself.
+            is_cheap = is_native(estimator) and not estimator.uses_all_cores
+            for column in [None, *columns] if is_cheap and len(columns) > 1 else [None]:
+                suffix = "" if column is None else f"[{column.removeprefix(TEXT_PREFIX)}]"
+                member = Member(name + suffix, estimator, method, data, column)
+                member.splits, member.refit = splits, name in named if named else bool(self.refit)
+                self._adjust_rounds(member, data, seed)
+                members.append(member)
+        return members
+
+    def _adjust_rounds(self, member: Member, data: Dataset, seed: int) -> None:
+        if not member.splits:  # Nothing is held out, so its scores give only their scale.
+            member.splits, member.refit = [(data.all, data.all)], False
+        elif not member.refit and self._cv_is("auto"):
+            member.refit = len(data.all) < _ROWS_TO_SKIP_A_REFIT
+            if len(data.all) >= _ROWS_FOR_A_HOLD_OUT:
+                member.splits = data.small_hold_out(seed) or member.splits[:1]
+        elif not member.refit and len(member.splits) != 1:
+            raise ValueError(
+                f"'refit' leaves out {member.name!r}, which needs a 'cv' of one split, such as "
+                f"0.2. This one has {len(member.splits)}."
+            )
+
+    def _describe_held_out_rows(self, data: Dataset) -> str:
+        if not isinstance(self.cv, str | float | int | np.integer):
+            return "the test rows of cv"
+        texts = "recurring texts" if data.texts_recur else "new texts"
+        return texts if data.groups is None else f"{texts} in new groups"
 
     def _cv_is(self, word: str) -> bool:
         return isinstance(self.cv, str) and self.cv == word
 
     @property
     def named_estimators_(self) -> Bunch:
-        members = Bunch(**self._members_)
-        # Whoever holds a member can change it, so its scores are no longer shared with others.
-        self._reuse_keys_.clear()
-        return members
+        return Bunch(**self._members_)
 
     @property
     def estimators_(self) -> list[Any]:
-        return list(self.named_estimators_.values())
+        return list(self._members_.values())
 
-    def __getstate__(self) -> dict[str, Any]:
-        # The keys describe this process's libraries, not those that will open the pickle.
-        return seal({k: {} if k == "_reuse_keys_" else v for k, v in vars(self).items()})
+    def _models_with_columns_by_name(self) -> dict[str, list[Any]]:
+        return {
+            name: model._models_with_columns() if hasattr(type(model), "_as_parts") else [model]
+            for name, model in self._members_.items()
+        }
 
-    def _member_scores(self, X: Any) -> Iterator[Scores]:
-        X = check_rows(X)
-        keys = self._reuse_keys_ if self.memory and n_rows(X) in _REUSED_BATCHES else {}
-        cache = Cache(self.memory if keys else bool(self.memory))
-        methods, labels = self._combiner_["methods"], self._settings_["labels"]
-        for rows in row_chunks(X):
-            yield member_scores(self._members_, methods, keys, rows, labels, cache)
+    def _member_scores(self, X: Any) -> Iterator[tuple[Scores, Any]]:
+        """The kept members' scores for each chunk of X, and that chunk."""
+        store, methods = (
+            Store(bool(self.memory) and self._is_being_scored()),
+            self._combiner_.methods,
+        )
+        like = self._combiner_.like
+        if self._member_classes_ is not like.classes:
+            like = replace(like, classes=self._member_classes_)
+        parts = self._models_with_columns_by_name()
+        models = [
+            (name, model, methods[name], self._member_columns_.get(name))
+            for name in parts
+            for model in parts[name]
+        ]
+        for rows in in_chunks(X, like.n_classes):
+            scores = iter(ask_models(models, rows, like, store))
+            yield {name: np.array([next(scores) for _ in parts[name]]) for name in parts}, rows
 
-    def _logits(self, X: Any) -> np.ndarray:
-        logits = [combine(self._combiner_, scores) for scores in self._member_scores(X)]
-        return np.concatenate(logits or [np.empty((0, len(self.classes_)))])
+    def _decision_scores(self, X: Any) -> np.ndarray:
+        columns = self._params_.side_columns
+        logits = [
+            self._combiner_.logits(scores, encode_side_columns(rows, columns))
+            for scores, rows in self._member_scores(X)
+        ]
+        return np.concatenate(logits or [np.empty((0, len(self.classes_)))]) + self.offsets_
 
-    def _class_scores(self, X: Any) -> np.ndarray:
-        return self._logits(X) + self.offsets_
+    def _to_logits(self, scores: np.ndarray) -> np.ndarray:
+        return scores - self.offsets_
 
     def transform(self, X: Any) -> np.ndarray:
         """Give the members' scores side by side, in the order of `get_feature_names_out`."""
         self._require_fitted()
-        parts = [features(s, self._combiner_["methods"]) for s in self._member_scores(X)]
+        self._check_column_name(X)
+        methods = self._combiner_.methods
+        parts = [side_by_side(s, methods, self._multilabel) for s, _ in self._member_scores(X)]
         return np.concatenate(parts or [np.empty((0, len(self.get_feature_names_out())))])
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -353,11 +449,11 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         With two classes, a member or a subset has one column: that of the second class.
         """
         self._require_fitted()
-        labels = self.classes_[1:] if len(self.classes_) == 2 else self.classes_
+        labels = self.classes_[int(len(self.classes_) == 2 and not self._multilabel) :]
         names = [
-            f"{name}_{label}" if n_parts == 1 else f"{name}_subset{part}_{label}"
-            for name, n_parts in self._n_parts_.items()
-            for part in range(n_parts)
+            f"{name}_{label}" if len(parts) == 1 else f"{name}_subset{part}_{label}"
+            for name, parts in self._models_with_columns_by_name().items()
+            for part in range(len(parts))
             for label in labels
         ]
         return np.array(names, dtype=object)
@@ -365,7 +461,7 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
     def leaderboard(self) -> pd.DataFrame:
         """Compare each member and the stack on held-out rows, under the same decision rule.
 
-        Pruning, the combiner and the rule are cross-validated over the members' held-out
+        Pruning, the combiner and the rule are cross-validated over the members' out-of-fold
         scores, so no figure comes from rows that it was fitted to. No member is fitted again.
 
         Returns
@@ -374,10 +470,29 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
             One row for each member, then "stack". The columns are ``score``; ``score_low`` and
             ``score_high``, a 95% bootstrap interval; ``loss_without``, what the stack's score
             loses without the member; ``weight``, its share of the blend; ``fit_seconds``, over
-            all its fits; ``predict_ms``, for one text in a batch; and ``kept``.
+            all its fits; ``predict_ms``, for one text in a batch; ``kept``; ``rows``, how many
+            were scored; ``scored_on``, what kind they were; and ``cut``, the work left undone.
         """
+        held = self._require_held_out()
+        return leaderboard(held, self._params_, self._combiner_, self._reports_, self._scored_on_)
+
+    def held_out_predictions(self) -> pd.DataFrame:
+        """Give the stack's answer for each training row that it held out. No member is refitted.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by position in X. The columns are ``label``; ``predicted``; ``confidence``,
+            the probability of ``predicted``; ``label_proba``, that of ``label``; and one for
+            each class, with its probability. For tags, the first four speak of the whole set.
+        """
+        held = self._require_held_out()
+        if held.positions is None:
+            raise ValueError("This model was saved without its rows' positions. Fit it again.")
+        return held_out_predictions(held, self._params_, self._combiner_)
+
+    def _require_held_out(self) -> OutOfFold:
         self._require_fitted()
-        if self._evidence_ is None or not len(self._evidence_["codes"]):
-            raise ValueError("There is no leaderboard, because this 'cv' held out no rows.")
-        evidence, settings = Evidence(**self._evidence_), Settings(**self._settings_)
-        return leaderboard(evidence, settings, list(self._members_), self.weights_, self._costs_)
+        if self._held_out_ is None:
+            raise ValueError("There is nothing to report, because this 'cv' held out no rows.")
+        return self._held_out_

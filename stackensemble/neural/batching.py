@@ -1,25 +1,22 @@
 """Group sequences by length, so that little work goes into padding."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 
-from .._progress import Verbose, progress
+from .._core.progress import Verbose, progress
+from .devices import autocast, token_budget
 
-Sequences = Sequence[Sequence[int]]
+Sequences = Sequence[Sequence[int] | np.ndarray]
 
 
-def by_length(
-    rows: np.ndarray, lengths: np.ndarray, budget: int, *, exact: bool = False
-) -> Iterator[np.ndarray]:
-    """Cut rows into batches of at most `budget` padded tokens; if `exact`, with no padding."""
+def by_length(rows: np.ndarray, lengths: np.ndarray, budget: int) -> Iterator[np.ndarray]:
+    """Cut rows into batches of at most `budget` padded tokens, longest first."""
     rows = rows[np.argsort(-lengths[rows], kind="stable")]
     while len(rows):
-        longest = lengths[rows[0]]
-        batch = rows[: max(1, budget // longest)]
-        if exact:
-            batch = batch[lengths[batch] == longest]
+        batch = rows[: max(1, budget // lengths[rows[0]])]
         yield batch
         rows = rows[len(batch) :]
 
@@ -57,15 +54,31 @@ def masked_mean(states: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
 
 
 def infer(
-    forward: Callable[[np.ndarray], torch.Tensor],
-    batches: Iterator[np.ndarray],
-    shape: tuple[int, int],
+    forward: Callable[[np.ndarray], Any],
+    lengths: np.ndarray,
+    device: torch.device,
     verbose: Verbose,
-) -> np.ndarray:
-    """Run every batch, and put the results back in the order of the rows."""
-    results = np.empty(shape, dtype=np.float32)
-    with torch.inference_mode(), progress(shape[0], "Encoding", verbose) as bar:
-        for rows in batches:
-            results[rows] = forward(rows).cpu().numpy()
-            bar.update(len(rows))
+    budget: int | None = None,
+) -> list[Any]:
+    """Run rows in batches, and give each one's result. If memory runs out, halve the batches."""
+    results: list[Any] = [None] * len(lengths)
+    budget, pending = budget or token_budget(device), np.ones(len(lengths), dtype=bool)
+    with (
+        torch.no_grad(),
+        autocast(device, None),
+        progress(len(lengths), "Encoding", verbose) as bar,
+    ):
+        while pending.any():
+            for rows in by_length(np.flatnonzero(pending), lengths, budget):
+                try:
+                    found = forward(rows)
+                except torch.OutOfMemoryError:
+                    if len(rows) == 1:
+                        raise
+                    budget = len(rows) * lengths[rows[0]] // 2
+                    break
+                for row, result in zip(rows, found, strict=True):
+                    results[row] = result
+                pending[rows] = False
+                bar.update(len(rows))
     return results

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from .._cache import resident
-from .._identity import data_digest
-from .._progress import Verbose
-from .batching import Sequences, by_length, infer, lengths_of, masked_mean, pad
+from .._core.progress import Verbose
+from .._reuse.fingerprint import data_digest
+from .._reuse.store import keep_loaded
+from .batching import Sequences, infer, lengths_of, masked_mean, pad
 from .devices import token_budget
 from .training import History, Options, Targets, seeded, to_array, train_classifier
 
@@ -64,7 +64,7 @@ def fit_bilstm(
         "hidden": int(hidden),
         "n_layers": int(n_layers),
         "n_extra": inputs.extra.shape[1],
-        "n_classes": targets.n_classes,
+        "n_classes": targets.target.n_classes,
     }
     with seeded(options):
         network = _Network(**sizes, dropout=dropout)
@@ -78,6 +78,7 @@ def fit_bilstm(
 def bilstm_logits(
     stored: dict[str, Any], inputs: Inputs, device: torch.device, verbose: Verbose
 ) -> np.ndarray:
+    @torch.inference_mode(False)
     def restore() -> _Network:
         with torch.device("meta"):
             network = _Network(**stored["sizes"], dropout=0.0)
@@ -85,8 +86,8 @@ def bilstm_logits(
         network.load_state_dict(tensors, assign=True)
         return network.to(device).eval()
 
-    network = resident("bilstm", (stored["id"], str(device)), restore)
-    rows = np.arange(len(inputs.tokens))
-    batches = by_length(rows, lengths_of(inputs.tokens), 4 * token_budget(device))
-    shape = len(rows), stored["sizes"]["n_classes"]
-    return infer(lambda batch: network(inputs, batch), batches, shape, verbose)
+    network = keep_loaded("bilstm", (stored["id"], str(device)), restore)
+    lengths, budget = lengths_of(inputs.tokens), 4 * token_budget(device)
+    return np.array(
+        infer(lambda rows: network(inputs, rows).cpu().numpy(), lengths, device, verbose, budget)
+    )

@@ -5,6 +5,8 @@ from typing import Any
 
 import torch
 
+from .hub import quiet
+
 
 def pick_device(name: str, *, fitting: bool = True) -> torch.device:
     """The named device. A model that was fitted on an absent one predicts on the best there is."""
@@ -22,17 +24,21 @@ def pick_device(name: str, *, fitting: bool = True) -> torch.device:
     return best
 
 
-def training_dtype(device: torch.device) -> torch.dtype | None:
-    """The reduced precision in which this device trains faster, if there is one."""
+def reduced_dtype(device: torch.device) -> torch.dtype | None:
+    """The 16-bit type in which this device is faster, if there is one."""
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
         return torch.bfloat16 if native else torch.float16
-    if device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16"):
-        return torch.bfloat16
-    return None
+    return torch.bfloat16 if device.type == "cpu" and _cpu_has("avx512_bf16", "amx_bf16") else None
+
+
+def _cpu_has(*instructions: str) -> bool:
+    found: Any = getattr(torch.cpu, "get_capabilities", dict)()  # Older releases cannot say.
+    return any(map(found.get, instructions))
 
 
 def autocast(device: torch.device, dtype: torch.dtype | None) -> AbstractContextManager[Any]:
+    """With None, 32 bits, even inside the caller's own autocast."""
     return torch.autocast(device.type, dtype=dtype, enabled=dtype is not None)
 
 
@@ -44,23 +50,24 @@ def token_budget(device: torch.device) -> int:
 def tune_attention(network: Any, device: torch.device) -> None:
     """On a CPU, plain attention trains faster than torch's fused kernel."""
     if device.type == "cpu":
-        network.set_attn_implementation("eager")
+        with quiet():
+            network.set_attn_implementation("eager")
 
 
 class _OneDnnLinear(torch.nn.Linear):
-    """A linear layer whose rows come out the same, bit for bit, in a batch of any size.
-
-    It is over twice as fast as torch's default on recent AMD processors, and can be a quarter
-    slower on older ones.
-    """
+    """With AVX-512, over twice as fast as torch's default on AMD processors."""
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         return super().forward(input.contiguous().to_mkldnn()).to_dense()
 
 
-def for_inference(network: torch.nn.Module, device: torch.device) -> torch.nn.Module:
-    if device.type == "cpu" and torch.backends.mkldnn.is_available():
-        for module in network.modules():
-            if type(module) is torch.nn.Linear:
-                module.__class__ = _OneDnnLinear
-    return network.to(device).eval().requires_grad_(False)
+def for_inference(
+    network: torch.nn.Module, device: torch.device, dtype: torch.dtype | None
+) -> None:
+    """Prepare the linear layers once. Autocast would convert their weights at every call."""
+    one_dnn = device.type == "cpu" and torch.backends.mkldnn.is_available() and _cpu_has("avx512_f")
+    for module in network.modules():
+        if type(module) is torch.nn.Linear and dtype is not None:
+            module.to(dtype)
+        elif type(module) is torch.nn.Linear and one_dnn:
+            module.__class__ = _OneDnnLinear

@@ -6,43 +6,55 @@ pickle each of them once. Torch modules are built on those same arrays when they
 
 import json
 import os
-import warnings
+import re
 from typing import Any
 
 import numpy as np
 import torch
-from transformers import MODEL_MAPPING, AutoConfig, AutoModel
+from transformers import AutoConfig
 
-from .._cache import resident
-from .._identity import data_digest, file_state
-from .._progress import Verbose
-from .._shared import is_shared, share
+from .._core.shared import share
+from .._reuse.fingerprint import data_digest, file_state
+from .._reuse.store import keep_loaded
 from . import hub
-from .batching import by_length, infer, lengths_of, masked_mean, pad
-from .devices import for_inference, token_budget
-from .tokenizing import describe_tokenizer, tokenize
+from .pooling import read_description
+from .tokenizing import describe_tokenizer
 
 #: Keys: config (JSON), tokenizer, weights (by name), depth, width, and id (a hash of the rest).
+#: One that was just loaded also has pooling, prompt and table (the name of its token vectors).
+#: A quantised one has table_scales, by which the rows of that table are multiplied.
 Encoder = dict[str, Any]
 
-
-def load_encoder(model: str | os.PathLike[str]) -> Encoder:
-    key = os.fspath(model), repr(file_state(os.path.expanduser(model)))
-    return resident("encoder", key, lambda: _read(model))
+_LAYER_NUMBER = re.compile(r"(?:^|\.)(\d+)\.")
 
 
-def _read(model: str | os.PathLike[str]) -> Encoder:
-    network, tokenizer, missing = hub.load_pretrained(AutoModel, model)
-    if lacking := sorted(name for name in missing if not name.startswith("pooler.")):
-        raise ValueError(f"The 'model' {os.fspath(model)!r} lacks weights, such as {lacking[0]}.")
+def load_encoder(model: str | os.PathLike[str], revision: str | None = None) -> Encoder:
+    folder = os.path.expanduser(model)
+    inside = sorted(entry.path for entry in os.scandir(folder)) if os.path.isdir(folder) else []
+    key = os.fspath(model), revision, repr(list(map(file_state, inside)))
+    return keep_loaded("encoder", key, lambda: _read(model, revision))
+
+
+@torch.inference_mode(False)
+def _read(model: str | os.PathLike[str], revision: str | None) -> Encoder:
+    with torch.random.fork_rng(devices=[]):
+        network, tokenizer, missing = hub.load_pretrained(None, model, revision)
+    hub.refuse_missing_weights(f"The 'model' {os.fspath(model)!r}", missing)
+    table, tensors = network.get_input_embeddings().weight, network.state_dict(keep_vars=True)
+    described = {
+        "tokenizer": describe_tokenizer(tokenizer, network),
+        "width": network.config.hidden_size,
+        "table": next(name for name, tensor in tensors.items() if tensor is table),
+    }
+    network.config.use_cache = False
     return revised(
-        {"tokenizer": describe_tokenizer(tokenizer, network), "width": network.config.hidden_size},
+        described | read_description(model, revision),
         config=network.config.to_json_string(),
         depth=network.config.num_hidden_layers,
         weights={
             # Copied, because the tensors may map a file that the user goes on to overwrite.
-            name: share(tensor.numpy().copy())
-            for name, tensor in network.state_dict().items()
+            name: share(tensor.detach().numpy().copy())
+            for name, tensor in tensors.items()
             if not name.startswith("pooler.")
         },
     )
@@ -53,66 +65,49 @@ def revised(encoder: Encoder, **changes: Any) -> Encoder:
     return encoder | {"id": data_digest(encoder)}
 
 
+def config_of(encoder: Encoder) -> Any:
+    return AutoConfig.for_model(**json.loads(encoder["config"]))
+
+
+def layer_of(weight_name: str) -> int:
+    """The number, from 0, of the layer that a weight is in; or -1."""
+    found = _LAYER_NUMBER.search(weight_name)
+    return int(found.group(1)) if found else -1
+
+
 def first_layers(encoder: Encoder, n_layers: int) -> Encoder:
     """The encoder without its later layers, which are then neither run nor stored."""
     if n_layers == encoder["depth"]:
         return encoder
-    config = _config(encoder)
-    hub.shorten(config, max(n_layers, 1))  # Some architectures cannot be built without a layer.
-    with torch.device("meta"):
-        needed = AutoModel.from_config(config).state_dict()
-    weights = {name: weight for name, weight in encoder["weights"].items() if name in needed}
+    config, kept = config_of(encoder), max(n_layers, 1)  # Some cannot be built without a layer.
+    hub.shorten(config, kept)
+    weights = {name: array for name, array in encoder["weights"].items() if layer_of(name) < kept}
     return revised(encoder, config=config.to_json_string(), depth=n_layers, weights=weights)
 
 
-def build(encoder: Encoder) -> Any:
-    """A module on the encoder's own arrays. Copy a parameter before training it."""
-    config = _config(encoder)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
-        tensors = {
-            name: torch.from_numpy(weight["array"] if is_shared(weight) else weight)
-            for name, weight in encoder["weights"].items()
-        }
-    model_class: Any = MODEL_MAPPING[type(config)]
-    # The pooler is drawn at random and then discarded; that must not disturb the user's seed.
-    with hub.quiet(), torch.random.fork_rng(devices=[]):
-        network = model_class.from_pretrained(
-            None, config=config, state_dict=tensors, dtype=torch.float32
-        )
-    if getattr(network, "pooler", None) is not None:
-        network.pooler = _NoPooler()
-    return network
+def lower_layers_id(encoder: Encoder, boundary: int) -> str:
+    """Equal for encoders that give the same states after so many layers."""
+    weights = {
+        name: array for name, array in encoder["weights"].items() if layer_of(name) < boundary
+    }
+    ignored = ("num_hidden_layers", "n_layers", "num_layers", "layer_types", "attention_window")
+    config = {k: v for k, v in json.loads(encoder["config"]).items() if k not in ignored}
+    return data_digest(weights, config, boundary)
 
 
-class _NoPooler(torch.nn.Module):
-    def forward(self, states: torch.Tensor) -> torch.Tensor:
-        return states
+def quantized(encoder: Encoder) -> Encoder:
+    """The encoder with a byte for each weight of its table of token vectors, scaled row by row."""
 
+    def quantize() -> Encoder:
+        table = encoder["weights"][encoder["table"]]
+        scales = np.maximum(table["array"].max(axis=1), -table["array"].min(axis=1))[:, None] / 127
+        scales = np.maximum(scales, np.finfo(np.float32).tiny)
+        levels = np.empty(table["array"].shape, dtype=np.int8)
+        for start in range(0, len(levels), 2_000):
+            rows = slice(start, start + 2_000)
+            levels[rows] = np.rint(table["array"][rows] / scales[rows])
+        small = share(levels)
+        weights = {name: small if w is table else w for name, w in encoder["weights"].items()}
+        return revised(encoder, weights=weights, table_scales=share(scales))
 
-def _config(encoder: Encoder) -> Any:
-    return AutoConfig.for_model(**json.loads(encoder["config"]))
-
-
-def pooled(network: Any, depth: int, ids: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
-    outputs = network(input_ids=ids, attention_mask=mask.long(), output_hidden_states=not depth)
-    return masked_mean(outputs[0] if depth else outputs.hidden_states[0], mask)
-
-
-def encode(
-    encoder: Encoder, texts: list[str], max_length: int, device: torch.device, verbose: Verbose
-) -> np.ndarray:
-    """The mean of the last layer's token vectors, for each text."""
-    key = encoder["id"], str(device)
-    network = resident("network", key, lambda: for_inference(build(encoder), device))
-    tokens = tokenize(encoder["tokenizer"], texts, max_length)
-    padding = encoder["tokenizer"]["padding"]
-    batches = by_length(
-        np.arange(len(texts)), lengths_of(tokens), token_budget(device), exact=device.type == "cpu"
-    )
-    return infer(
-        lambda rows: pooled(network, encoder["depth"], *pad(tokens, rows, padding, device)),
-        batches,
-        (len(texts), encoder["width"]),
-        verbose,
-    )
+    return keep_loaded("quantized encoder", encoder["id"], quantize)

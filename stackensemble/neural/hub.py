@@ -1,50 +1,75 @@
-"""Load Hugging Face models safely and quietly, with errors that say what to do."""
+"""Load Hugging Face models safely and quietly, with errors that name the cause."""
 
 import os
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import torch
-from transformers import AutoTokenizer
+from transformers import (
+    MODEL_FOR_TEXT_ENCODING_MAPPING,
+    MODEL_MAPPING,
+    AutoConfig,
+    AutoTokenizer,
+)
 from transformers.utils import logging
 
-from .._progress import is_watched
+from .._core.progress import is_watched
 
 
 @contextmanager
 def quiet(*, bars: bool = False) -> Iterator[None]:
     """Silence reports on unused weights, which are expected here, and optionally the bars."""
-    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    verbosity = logging.get_verbosity()
     logging.set_verbosity_error()
-    if had_bars and not bars:
-        logging.disable_progress_bar()
+    hook = logging.set_tqdm_hook(_hidden_bar)
+    if bars:
+        logging.set_tqdm_hook(hook)
     try:
         yield
     finally:
         logging.set_verbosity(verbosity)
-        if had_bars and not bars:
-            logging.enable_progress_bar()
+        logging.set_tqdm_hook(hook)
 
 
-def load_pretrained(auto_class: Any, model: str | os.PathLike[str]) -> tuple[Any, Any, set[str]]:
-    """The network, its tokenizer, and the names of the weights that the checkpoint lacked."""
+def _hidden_bar(factory: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    return factory(*args, **kwargs | {"disable": True})
+
+
+def encoder_class(config: Any) -> Any:
+    """The class that reads a text: of a T5, only the encoder half."""
+    half: Any = MODEL_FOR_TEXT_ENCODING_MAPPING.get(type(config), None)
+    if half is not None and half.__name__.endswith("EncoderModel"):
+        return half
+    if config.is_encoder_decoder:
+        raise ValueError(f"{config.model_type} is an encoder-decoder, and only T5's can be split.")
+    return MODEL_MAPPING[type(config)]
+
+
+def load_pretrained(
+    model_class: Any, model: str | os.PathLike[str], revision: str | None = None
+) -> tuple[Any, Any, set[str]]:
+    """The network, its tokenizer, and the names of the weights that the checkpoint lacked.
+
+    Without a `model_class` the network is a bare encoder.
+    """
     name = os.path.expanduser(model)
-    try:
-        with quiet(bars=is_watched()):
-            network, report = auto_class.from_pretrained(
-                name, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+    source: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
+    with quiet(bars=is_watched()):
+        with _explaining(name, "could not be loaded", may_be_absent=not os.path.isdir(name)):
+            config = AutoConfig.from_pretrained(name, **source)
+        with _explaining(name, "cannot be used"):
+            network, report = (model_class or encoder_class(config)).from_pretrained(
+                name, dtype=torch.float32, output_loading_info=True, **source
             )
-            tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    except Exception as error:  # The hub, safetensors and tokenizers each have their own.
-        raise OSError(
-            f"The 'model' {name!r} could not be loaded. Check its spelling, your connection "
-            "and, for a gated model, `hf auth login`; or download it elsewhere and pass its "
-            f"folder. The cause: {error}"
-        ) from error
-    if network.config.is_encoder_decoder or not hasattr(tokenizer, "backend_tokenizer"):
-        raise ValueError(f"The 'model' {name!r} must be an encoder with a fast tokenizer.")
-    if len(tokenizer) <= len(tokenizer.all_special_ids):
+        with _explaining(name, "has a tokenizer that could not be loaded"):
+            tokenizer = AutoTokenizer.from_pretrained(name, **source)
+            if _drops_marks_that_it_knows(tokenizer):
+                tokenizer = AutoTokenizer.from_pretrained(name, keep_accents=True, **source)
+    if not hasattr(tokenizer, "backend_tokenizer"):
+        raise ValueError(f"The 'model' {name!r} has only a slow tokenizer, which cannot be stored.")
+    if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         raise ValueError(
             f"The 'model' {name!r} has no tokenizer files. "
             "Save them beside it with tokenizer.save_pretrained(folder)."
@@ -52,11 +77,40 @@ def load_pretrained(auto_class: Any, model: str | os.PathLike[str]) -> tuple[Any
     return network, tokenizer, set(report["missing_keys"])
 
 
+@contextmanager
+def _explaining(name: str, problem: str, *, may_be_absent: bool = False) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # The hub, safetensors and tokenizers each have their own.
+        kind = next((k for k in (ImportError, ValueError) if isinstance(error, k)), OSError)
+        advice = (
+            " Check its spelling, your connection and, for a gated model, `hf auth login`; or "
+            "download it elsewhere and pass its folder."
+        )
+        advice *= may_be_absent and kind is OSError
+        raise kind(f"The 'model' {name!r} {problem}.{advice} The cause: {error}") from error
+
+
+def _drops_marks_that_it_knows(tokenizer: Any) -> bool:
+    """ALBERT's strips accents by default, and with them the vowel signs of IndicBERT's words."""
+    if getattr(tokenizer, "keep_accents", True):
+        return False
+    letters = set("".join(tokenizer.get_vocab()))
+    return any(unicodedata.category(letter).startswith("M") for letter in letters)
+
+
+def refuse_missing_weights(owner: str, missing: set[str]) -> None:
+    """transformers would fill them at random. The pooler is never used."""
+    if lacking := sorted(name for name in missing if "pooler." not in name):
+        raise ValueError(f"{owner} lacks weights, such as {lacking[0]}.")
+
+
 def shorten(config: Any, n_layers: int) -> None:
     """Make a configuration describe only its first layers."""
+    for name in ("layer_types", "attention_window"):  # These have an entry for each.
+        if isinstance(entries := getattr(config, name, None), list):
+            setattr(config, name, entries[:n_layers])
     config.num_hidden_layers = n_layers
-    if getattr(config, "layer_types", None):
-        config.layer_types = config.layer_types[:n_layers]
 
 
 def check_depth(n_layers: int | None, available: int) -> int:

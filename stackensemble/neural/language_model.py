@@ -4,8 +4,10 @@ import copy
 import json
 import os
 import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,7 @@ import numpy as np
 import torch
 from transformers import AutoModelForMaskedLM
 
-from .._splitting import hold_out, text_groups
+from .._core.splitting import Splitter
 from . import hub
 from .batching import Sequences, lengths_of, pad
 from .devices import tune_attention
@@ -23,7 +25,9 @@ from .training import Objective, Options, evaluate, seeded, train
 
 def adapt(
     model: str | os.PathLike[str],
+    revision: str | None,
     texts: list[str],
+    copies: np.ndarray,
     folder: Path,
     n_layers: int | None,
     max_length: int,
@@ -31,12 +35,12 @@ def adapt(
     options: Options,
 ) -> None:
     with seeded(options):
-        network, tokenizer = _load(model, n_layers)
+        network, tokenizer = _load(model, revision, n_layers)
         description = describe_tokenizer(tokenizer, network)
         tokens = tokenize(description, texts, max_length)
-        rows, held = hold_out(
-            np.zeros(len(texts), int), text_groups(texts), options.validation_fraction, options.seed
-        )
+        splitter = Splitter(np.zeros(len(texts), int), copies, None, options.seed)
+        splits = splitter.hold_out(options.validation_fraction)
+        rows, held = splits[0] if splits else (np.arange(len(texts)), np.arange(0))
         masking = _Masking(network, description, tokenizer.mask_token_id, mask_probability, options)
 
         def held_out_loss() -> dict[str, float]:
@@ -47,10 +51,14 @@ def adapt(
             return {"validation_loss": evaluate(network, objective, held, options)}
 
         tune_attention(network.to(options.device), options.device)
+        if network.config.model_type == "deberta":  # It overflows in 16 bits.
+            masking.options = options = replace(options, mixed_precision=False)
         history = [{"epoch": 0, **held_out_loss()}]
         # Ids up to the padding's keep their numbers, from which some models count positions.
         fixed = [*range(description["padding"] + 1), *description["control"]]
         used = np.union1d(np.concatenate(tokens), fixed)
+        if not _can_shrink(network, used):
+            used = np.arange(network.config.vocab_size)
         with _only_rows(network, used):
             history += train(network, masking.objective(tokens, used), rows, held[:0], options)
         history[-1] |= held_out_loss()
@@ -66,8 +74,18 @@ def adapt(
         draft.rename(folder)
 
 
-def _load(model: str | os.PathLike[str], n_layers: int | None) -> tuple[Any, Any]:
-    network, tokenizer, _ = hub.load_pretrained(AutoModelForMaskedLM, model)
+def _load(
+    model: str | os.PathLike[str], revision: str | None, n_layers: int | None
+) -> tuple[Any, Any]:
+    network, tokenizer, missing = hub.load_pretrained(AutoModelForMaskedLM, model, revision)
+    owner, body = f"The 'model' {os.fspath(model)!r}", f"{network.base_model_prefix}."
+    hub.refuse_missing_weights(owner, {name for name in missing if name.startswith(body)})
+    if any(not name.startswith(body) for name in missing):
+        warnings.warn(
+            f"{owner} has no masked-language-model head, so a new one is trained from scratch. "
+            "The model that it was made from would adapt better.",
+            stacklevel=4,
+        )
     if tokenizer.mask_token_id is None:
         raise ValueError(f"The 'model' {os.fspath(model)!r} has no mask token to train with.")
     if n_layers is not None:
@@ -80,18 +98,34 @@ def _load(model: str | os.PathLike[str], n_layers: int | None) -> tuple[Any, Any
     return network, tokenizer
 
 
+def _can_shrink(network: Any, used: np.ndarray) -> bool:
+    """Whether its head is like BERT's. Those of DeBERTa-v2 and MobileBERT are not."""
+    ids = torch.zeros((1, 4), dtype=torch.long, device=network.device)
+    try:
+        with torch.no_grad(), _only_rows(network, used):
+            return network(input_ids=ids).logits.shape[-1] == len(used)
+    except (RuntimeError, AttributeError, IndexError):
+        return False
+
+
 @contextmanager
 def _only_rows(network: Any, used: np.ndarray) -> Iterator[None]:
     """Shrink the input and output tables to some rows, then write those back into the whole."""
+    if len(used) == network.config.vocab_size:
+        yield
+        return
     rows = torch.as_tensor(used, device=network.device)
     output = network.get_output_embeddings()
     tables = {network.get_input_embeddings().weight, output.weight, output.bias} - {None}
     whole = {table: table.data for table in tables}
+    parts = {table: table.data[rows] for table in tables}
     for table in tables:
-        table.data = table.data[rows]
-    yield
-    for table in tables:
-        table.data = whole[table].index_copy(0, rows, table.data)
+        table.data = parts[table]
+    try:
+        yield
+    finally:
+        for table in tables:
+            table.data = whole[table].index_copy(0, rows, table.data)
 
 
 class _Masking:

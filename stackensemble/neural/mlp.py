@@ -13,9 +13,9 @@ def fit_mlp(
     vectors: np.ndarray, targets: Targets, hidden: Sequence[int], dropout: float, options: Options
 ) -> tuple[list[tuple[np.ndarray, np.ndarray]], History]:
     """Return the (weights, bias) of each layer. A ReLU goes between them."""
-    inputs = torch.tensor(vectors, dtype=torch.float32, device=options.device)
     with seeded(options):
-        sizes = [vectors.shape[1], *hidden, targets.n_classes]
+        inputs = torch.tensor(vectors, dtype=torch.float32, device=options.device)
+        sizes = [vectors.shape[1], *hidden, targets.target.n_classes]
         layers = [torch.nn.Linear(*pair) for pair in pairwise(sizes)]
         network = torch.nn.Sequential(layers[0])
         for layer in layers[1:]:

@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 from tokenizers import Tokenizer
 
-from .._cache import resident
-from .._shared import share
+from .._core.shared import share
+from .._reuse.store import keep_loaded
+
+#: No text is tokenised further than tokens of this many characters could reach.
+_LONGEST_TOKEN = 100
 
 
 def describe_tokenizer(tokenizer: Any, network: Any) -> dict[str, Any]:
@@ -19,6 +22,8 @@ def describe_tokenizer(tokenizer: Any, network: Any) -> dict[str, Any]:
     table = getattr(getattr(network.base_model, "embeddings", None), "position_embeddings", None)
     padding = getattr(table, "padding_idx", None)
     positions = getattr(network.config, "max_position_embeddings", 512)
+    if positions < 1:  # XLNet's are relative, and have no limit.
+        positions = 1_000_000
     return {
         "json": share(np.frombuffer(backend.to_str().encode(), dtype=np.uint8)),
         "prefix": example.ids[: inside[0]],
@@ -33,14 +38,24 @@ def describe_tokenizer(tokenizer: Any, network: Any) -> dict[str, Any]:
 def tokenize(description: dict[str, Any], texts: list[str], max_length: int) -> list[list[int]]:
     """Token ids with the model's own markers around them, cut to what the model can take."""
     record, prefix, suffix = description["json"], description["prefix"], description["suffix"]
-    backend = resident("tokenizer", record["sha256"], lambda: _backend(record["array"]))
+    backend = keep_loaded("tokenizer", record["sha256"], lambda: _backend(record["array"]))
     room = max(1, min(max_length, description["limit"]) - len(prefix) - len(suffix))
     # Unigram vocabularies also hold their markers as ordinary pieces, which typed text can hit.
+    texts = [text[: _LONGEST_TOKEN * (room + 100)] for text in texts]
     control, unknown = set(description["control"]), description["unknown"]
     return [
         prefix + [unknown if i in control else i for i in encoding.ids[:room]] + suffix or [unknown]
         for encoding in backend.encode_batch_fast(texts, add_special_tokens=False)
     ]
+
+
+def prompt_length(description: dict[str, Any], prompt: str) -> int:
+    """The tokens that a prompt takes, with the markers before it."""
+    if not prompt:
+        return 0
+    return len(tokenize(description, [prompt], description["limit"])[0]) - len(
+        description["suffix"]
+    )
 
 
 def _backend(json: np.ndarray) -> Tokenizer:

@@ -2,19 +2,25 @@
 
 import math
 import threading
+import time
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
 import torch
+from torch.nn import functional
+from transformers import get_scheduler
 
-from .._base import draw_seed
-from .._progress import Verbose, progress
-from .._splitting import hold_out
+from .._core.base import draw_seed
+from .._core.progress import Verbose, progress
+from .._core.splitting import Splitter
+from .._core.target import Target
 from .batching import by_length, shuffled_batches
-from .devices import autocast, pick_device, token_budget, training_dtype
+from .devices import autocast, pick_device, reduced_dtype, token_budget
 
 History = list[dict[str, float]]
 
@@ -38,6 +44,10 @@ class Options:
     patience: int | None = None
     label_smoothing: float = 0.0
     mixed_precision: bool = False
+    #: The peak rate of an output layer, if it is not `learning_rate`.
+    head_rate: float | None = None
+    #: When to be done, on the clock of `time.time`. The schedule is run through by then.
+    deadline: float = math.inf
 
     @classmethod
     def from_params(cls, params: Mapping[str, Any]) -> Self:
@@ -60,11 +70,11 @@ class Objective:
 
 @dataclass(frozen=True)
 class Targets:
-    codes: np.ndarray
-    n_classes: int
-    weights: np.ndarray | None
-    #: Rows with equal numbers stay on one side of the validation split.
-    groups: np.ndarray
+    target: Target
+    #: Shape (n_rows, 1), or (n_rows, n_tags).
+    weights: np.ndarray
+    #: Makes the validation split.
+    splitter: Splitter
 
 
 @contextmanager
@@ -72,7 +82,13 @@ def seeded(options: Options) -> Iterator[None]:
     """Seed torch's global generator, which layers and dropout use, and restore it afterwards."""
     on_cpu = options.device.type == "cpu"
     devices = [] if on_cpu else range(torch.accelerator.device_count())
-    with _random_state_lock, torch.random.fork_rng(devices), torch.enable_grad():
+    with (
+        _random_state_lock,
+        torch.inference_mode(False),
+        torch.random.fork_rng(devices),
+        torch.enable_grad(),
+        autocast(options.device, None),
+    ):
         (torch.default_generator if on_cpu else torch).manual_seed(options.seed)
         yield
 
@@ -83,25 +99,28 @@ def train_classifier(
     targets: Targets,
     lengths: np.ndarray,
     options: Options,
+    head: torch.nn.Module | None = None,
 ) -> History:
-    codes = torch.as_tensor(targets.codes, dtype=torch.long, device=options.device)
-    weights = np.ones(len(codes)) if targets.weights is None else targets.weights
-    row_weights = torch.tensor(weights, dtype=torch.float32, device=options.device)
+    target, smoothing = targets.target, options.label_smoothing
+    truth = torch.tensor(target.values, device=options.device)
+    weights = torch.tensor(targets.weights, dtype=torch.float32, device=options.device)
 
     def loss(rows: np.ndarray) -> torch.Tensor:
-        losses = torch.nn.functional.cross_entropy(
-            logits(rows).float(),
-            codes[rows],
-            reduction="none",
-            label_smoothing=options.label_smoothing,
-        )
-        return (losses * row_weights[rows]).sum()
+        scores = logits(rows).float()
+        if target.multilabel:
+            soft = truth[rows] * (1 - smoothing) + smoothing / 2
+            losses = functional.binary_cross_entropy_with_logits(scores, soft, reduction="none")
+        else:
+            losses = functional.cross_entropy(
+                scores, truth[rows].long(), reduction="none", label_smoothing=smoothing
+            )[:, None]
+        return (losses * weights[rows]).sum()
 
-    share = options.validation_fraction
-    fitting, validation = hold_out(targets.codes, targets.groups, share, options.seed)
-    if len(validation) < _FEWEST_VALIDATION_ROWS:
-        fitting, validation = np.arange(len(codes)), validation[:0]
-    return train(network, Objective(loss, weights, lengths), fitting, validation, options)
+    splits = targets.splitter.hold_out(options.validation_fraction)
+    if not splits or len(splits[0][1]) < _FEWEST_VALIDATION_ROWS:
+        splits = [(np.arange(len(target)), np.arange(0))]
+    objective = Objective(loss, targets.weights.mean(axis=1), lengths)
+    return train(network, objective, *splits[0], options, head)
 
 
 def train(
@@ -110,27 +129,37 @@ def train(
     rows: np.ndarray,
     validation: np.ndarray,
     options: Options,
+    head: torch.nn.Module | None = None,
 ) -> History:
-    """Train in place. With validation rows, stop early and end on the best epoch's weights."""
+    """Train in place. With validation rows, stop early and end on the best epoch's weights.
+
+    If a deadline hurried the schedule, the last entry of the history has the ``steps`` taken.
+    """
     parameters = [p for p in network.to(options.device).parameters() if p.requires_grad]
     steps_per_epoch = math.ceil(len(rows) / options.batch_size)
-    step = _Step(parameters, objective, steps_per_epoch * options.epochs, options)
+    step = _Step(parameters, head, objective, steps_per_epoch * options.epochs, options)
     generator = np.random.default_rng(options.seed)
     history: History = []
-    best_loss, best_epoch, best_weights = math.inf, 0, []
+    best_loss, best_epoch = math.inf, 0
+    best_weights: list[torch.Tensor] = []
 
     with progress(steps_per_epoch * options.epochs, "Training", options.verbose) as bar:
         for epoch in range(1, options.epochs + 1):
             network.train()
-            total = 0.0
+            total = weight = 0.0
             for batch in shuffled_batches(rows, objective.lengths, steps_per_epoch, generator):
-                total += step(batch)
-                bar.update()
+                total, weight = total + step(batch), weight + float(objective.weights[batch].sum())
+                bar.update(step.position - bar.n)
+                if step.is_over:
+                    break
             if not math.isfinite(total):
                 raise ValueError(
                     f"Training diverged at a 'learning_rate' of {options.learning_rate}. Lower it."
                 )
-            history.append({"epoch": epoch, "loss": total / float(objective.weights[rows].sum())})
+            history.append({"epoch": epoch, "loss": total / weight})
+            if step.is_over and step.was_hurried:
+                best_weights = []
+                break
             if len(validation):
                 loss = history[-1]["validation_loss"] = evaluate(
                     network, objective, validation, options
@@ -143,6 +172,8 @@ def train(
                     break
             bar.set_postfix(history[-1], refresh=False)
 
+    if step.was_hurried:
+        history[-1]["steps"] = step.n_taken
     for parameter, best in zip(parameters, best_weights, strict=False):
         parameter.data = best
     network.eval()
@@ -159,60 +190,98 @@ def evaluate(
     return total / float(objective.weights[rows].sum())
 
 
-def rate_factor(step: int, n_steps: int, options: Options) -> float:
-    """The share of the full learning rate to use at a step."""
-    warmup = options.warmup if options.warmup >= 1 else round(options.warmup * n_steps)
-    if step < warmup:
-        return (step + 1) / warmup
-    done = (step - warmup) / max(1, n_steps - warmup)
-    shapes = {"constant": 1.0, "linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2}
-    return shapes[options.schedule]
-
-
 def _dtype(options: Options) -> torch.dtype | None:
-    return training_dtype(options.device) if options.mixed_precision else None
+    return reduced_dtype(options.device) if options.mixed_precision else None
 
 
 class _Step:
     """One update from one batch, which is run in pieces of similar length to save padding."""
 
     def __init__(
-        self, parameters: list[Any], objective: Objective, n_steps: int, options: Options
+        self,
+        parameters: list[Any],
+        head: torch.nn.Module | None,
+        objective: Objective,
+        n_steps: int,
+        options: Options,
     ) -> None:
         self.parameters, self.objective, self.options = parameters, objective, options
-        self.mean_weight = float(objective.weights.mean())
-        groups: list[dict[str, Any]] = [
-            {"params": [p for p in parameters if p.ndim > 1]},
-            {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
+        self.n_steps, self.n_taken, self.start = n_steps, 0, time.time()
+        self.mean_weight, self.budget = (
+            float(objective.weights.mean()),
+            token_budget(options.device),
+        )
+        in_head = {id(p) for p in head.parameters()} if head and options.head_rate else set()
+        groups = [
+            {
+                "params": [p for p in parameters if (id(p) in in_head, p.ndim > 1) == kind],
+                "lr": options.head_rate if kind[0] and in_head else options.learning_rate,
+                "weight_decay": options.weight_decay * kind[1],
+            }
+            for kind in product([False, True], repeat=2)
         ]
-        self.optimizer = torch.optim.AdamW(
-            groups,
-            lr=options.learning_rate,
-            weight_decay=options.weight_decay,
-            fused=options.device.type in ("cpu", "cuda"),
-        )
-        self.rates = (
-            options.learning_rate * rate_factor(i, n_steps, options) for i in range(n_steps)
-        )
+        self.optimizer = torch.optim.AdamW(groups, fused=options.device.type in ("cpu", "cuda"))
+        warmup = options.warmup if options.warmup >= 1 else round(options.warmup * n_steps)
+        name = "constant_with_warmup" if options.schedule == "constant" else options.schedule
+        self.schedule = get_scheduler(name, self.optimizer, int(warmup), n_steps)
         self.scaler = torch.amp.GradScaler("cuda", enabled=_dtype(options) == torch.float16)
 
+    @property
+    def position(self) -> int:
+        return self.schedule.last_epoch
+
+    @property
+    def is_over(self) -> bool:
+        return self.position >= self.n_steps
+
+    @property
+    def was_hurried(self) -> bool:
+        return self.position > self.n_taken
+
     def __call__(self, batch: np.ndarray) -> float:
-        device, total = self.options.device, 0.0
-        for piece in by_length(batch, self.objective.lengths, 2 * token_budget(device)):
-            with autocast(device, _dtype(self.options)):
-                loss = self.objective.loss(piece)
-            self.scaler.scale(loss / (len(batch) * self.mean_weight)).backward()
-            total += loss.item()
+        total = self._backward(batch)
         if self.options.max_grad_norm is not None:
             self.scaler.unscale_(self.optimizer)
             torch.nn.utils.clip_grad_norm_(self.parameters, self.options.max_grad_norm)
-        rate = next(self.rates)
-        for group in self.optimizer.param_groups:
-            group["lr"] = rate
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()
+        self.n_taken += 1
+        self._advance()
         return total
+
+    def _backward(self, batch: np.ndarray) -> float:
+        """If memory runs out, start the batch again in pieces of half the size."""
+        while True:
+            total = 0.0
+            try:
+                for piece in by_length(batch, self.objective.lengths, self.budget):
+                    with autocast(self.options.device, _dtype(self.options)):
+                        loss = self.objective.loss(piece)
+                    self.scaler.scale(loss / (len(batch) * self.mean_weight)).backward()
+                    total += loss.item()
+            except torch.OutOfMemoryError:
+                if len(piece) == 1:
+                    raise
+                self.budget = len(piece) * self.objective.lengths[piece[0]] // 2
+                self.optimizer.zero_grad()
+            else:
+                return total
+
+    def _advance(self) -> None:
+        """Take one step of the schedule, or as many as it takes to end it by the deadline."""
+        now, n_skipped = time.time(), 1
+        if self.options.deadline < math.inf:
+            affordable = (self.options.deadline - now) * self.n_taken / max(now - self.start, 1e-9)
+            left = self.n_steps - self.position
+            if affordable < 1 or (self.n_taken >= 4 and affordable < left - 1):
+                n_skipped = max(1, round(left / max(affordable, 1)))
+        with (
+            warnings.catch_warnings()
+        ):  # A step that the scaler skipped looks like a slip to torch.
+            warnings.filterwarnings("ignore", "Detected call of")
+            for _ in range(n_skipped):
+                self.schedule.step()
 
 
 def to_array(tensor: torch.Tensor) -> np.ndarray:

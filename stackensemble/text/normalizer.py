@@ -1,27 +1,35 @@
 """Configurable clean-up of text."""
 
-import unicodedata
+import re
+import warnings
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from sklearn.base import TransformerMixin
 
-from .._base import Estimator, TextToTextMixin
-from .._params import NONE, STRING, Rule, is_integer, list_of, one_of
-from .._validation import check_rows, read_texts, tidy
-from . import _patterns
-from ._patterns import compiled
+from .._core.params import COLUMNS, NONE, STRING, Rule, as_names, one_of
+from .._core.validation import (
+    TEXT_PREFIX,
+    as_pandas,
+    check_rows,
+    exempt,
+    is_frame,
+    join_columns,
+    read_texts,
+    require_columns,
+)
+from . import patterns
+from ._base import TextToText
+from .characters import chars, roughly
+from .tidying import normalize, tidy
 
 _KEEP_REPLACE_REMOVE = one_of("keep", "replace", "remove")
 _PICTURES = one_of("keep", "space", "spell", "remove")
-_COLUMN = Rule("a column's name", lambda value: isinstance(value, str) or is_integer(value))
-_INDEX = Rule("a pandas Index", lambda value: isinstance(value, pd.Index) and len(value))
 
 
-class TextNormalizer(TextToTextMixin, TransformerMixin, Estimator):
+class TextNormalizer(TextToText):
     """Clean texts, and join the text columns of a frame.
 
     Invisible characters are always dropped. The vowel signs and joiners that Indic, Thai and
@@ -50,6 +58,13 @@ class TextNormalizer(TextToTextMixin, TransformerMixin, Estimator):
     emoji, emoticons : {"keep", "space", "spell", "remove"}, default="keep"
         "space" sets them apart from words, and "spell" writes their English names. An
         emoticon counts only as a whole token, so ``10:30`` holds none.
+    identifiers : {"keep", "replace"}, default="keep"
+        "replace" writes ``_email`` for an e-mail address, and ``_num`` for a number of nine or
+        more digits, however they are grouped, such as a phone, card or account number.
+    remainder : {"drop", "passthrough"}, default="drop"
+        With "passthrough" and ``columns``, the result is the whole frame. Each text column is
+        cleaned in place and repeated as ``text__<name>``, which marks it as the text for the
+        estimators of this package.
 
     Examples
     --------
@@ -60,7 +75,7 @@ class TextNormalizer(TextToTextMixin, TransformerMixin, Estimator):
     """
 
     _rules: ClassVar[dict[str, Rule]] = {
-        "columns": STRING | list_of(_COLUMN) | _INDEX | NONE,
+        "columns": COLUMNS,
         "form": one_of("NFC", "NFD", "NFKC", "NFKD"),
         "case": one_of("keep", "lower", "upper"),
         "whitespace": one_of("collapse", "keep"),
@@ -72,6 +87,8 @@ class TextNormalizer(TextToTextMixin, TransformerMixin, Estimator):
         "hashtags": one_of("keep", "replace", "remove", "word"),
         "emoji": _PICTURES,
         "emoticons": _PICTURES,
+        "identifiers": one_of("keep", "replace"),
+        "remainder": one_of("drop", "passthrough"),
     }
 
     def __init__(
@@ -89,6 +106,8 @@ class TextNormalizer(TextToTextMixin, TransformerMixin, Estimator):
         hashtags: str = "keep",
         emoji: str = "keep",
         emoticons: str = "keep",
+        identifiers: str = "keep",
+        remainder: str = "drop",
     ) -> None:
         self.columns = columns
         self.form = form
@@ -102,51 +121,102 @@ class TextNormalizer(TextToTextMixin, TransformerMixin, Estimator):
         self.hashtags = hashtags
         self.emoji = emoji
         self.emoticons = emoticons
+        self.identifiers = identifiers
+        self.remainder = remainder
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Any) -> Any:
         """Return the cleaned texts, as a one-dimensional array of `str` objects."""
         self._check_params()
-        texts = self._read(X)
-        for step in self._steps():
-            texts = list(map(step, texts))
-        return np.array(texts, dtype=object)
+        X, names = check_rows(X), as_names(self.columns)
+        if not (names and is_frame(X)):
+            self._check_single_column(X, names)
+            return self._wrap(self._clean(read_texts(X)), X)
+        require_columns("columns", names, X)
+        if self.remainder == "drop":
+            return self._wrap(self._clean(join_columns([read_texts(X[n]) for n in names])), X)
+        frame = as_pandas(X).copy(deep=False)
+        for name in names:
+            cleaned = pd.Series(exempt(self._clean(read_texts(X[name]))), frame.index, object)
+            frame[name] = frame[f"{TEXT_PREFIX}{name}"] = cleaned
+        return frame
 
-    def _read(self, X: Any) -> list[str]:
-        X = check_rows(X)
-        if self.columns is None:
-            return read_texts(X)
-        names = [self.columns] if isinstance(self.columns, str) else list(self.columns)
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the one output, "text"; or the columns of the frame that is passed through."""
+        given = (
+            getattr(self, "feature_names_in_", None) if input_features is None else input_features
+        )
+        if self.remainder == "drop" or self.columns is None or given is None:
+            return super().get_feature_names_out()
+        marked = [f"{TEXT_PREFIX}{name}" for name in as_names(self.columns)]
+        return np.array([*given, *marked], dtype=object)
+
+    def _check_training_texts(self, X: Any) -> None:
+        X, names = check_rows(X), as_names(self.columns)
+        if not (names and is_frame(X)):
+            self._check_single_column(X, names)
+            read_texts(X)
+            return
+        require_columns("columns", names, X)
+        for name, column in as_pandas(X[names]).items():
+            if column.dtype.kind in "biufmM" and column.notna().any():
+                raise ValueError(
+                    f"'columns' names {name!r}, which holds {column.dtype} and not text. To learn "
+                    f"from it as such, use make_ensemble(features=[{name!r}]); to read it as "
+                    "text, convert it with astype(str)."
+                )
+            read_texts(column)
+
+    def _check_single_column(self, X: Any, names: list[Any]) -> None:
+        self._check_column_name(X)
         if isinstance(X, pd.Series) and any(isinstance(n, str) and n in X.index for n in names):
             raise ValueError("X is one row of a frame. Pass a frame of one row: frame.iloc[[0]].")
-        if not hasattr(X, "columns"):  # Texts that are already joined.
-            return read_texts(X)
-        if absent := [name for name in names if name not in list(X.columns)]:
-            raise ValueError(f"'columns' names {absent}, but X has only {list(X.columns)}.")
-        rows = zip(*(read_texts(X[name]) for name in names), strict=True)
-        return [" ".join(filter(None, cells)) for cells in rows]
+        if len(names) > 1 and "feature_names_in_" in vars(self) and len(X):
+            fitted = f"This model was fitted on the columns {names}"
+            if getattr(X, "name", None) in names:
+                raise ValueError(f"{fitted}, but X is only {X.name!r}. Pass a frame with them all.")
+            warnings.warn(
+                f"{fitted}. X is not a frame, so it is read as them joined.", stacklevel=3
+            )
+
+    def _clean(self, texts: list[str]) -> list[str]:
+        for step in self._steps():
+            texts = list(map(step, texts))
+        return texts
 
     def _steps(self) -> Iterator[Callable[[str], str]]:
-        collapse = self.whitespace == "collapse"
-        yield tidy if collapse else partial(tidy, spaces=False)
+        yield tidy if self.whitespace == "collapse" else partial(tidy, spaces=False)
         if "K" in self.form:
-            yield partial(unicodedata.normalize, "NFKC")
-        if pattern := self._pattern():
-            yield partial(compiled(pattern).sub, self._rewrite)
-            if collapse:
-                yield lambda text: " ".join(text.split())
+            yield partial(normalize, "NFKC")
+        if self.identifiers == "replace":
+            yield self._replace_identifiers
+        changed = [kind for kind in (*patterns.KINDS, "punctuation") if vars(self)[kind] != "keep"]
+        if changed == ["emoji"]:
+            yield self._rewrite_emoji
+        elif changed:
+            pattern = _pattern(patterns.KINDS, self._mark() if "punctuation" in changed else None)
+            yield partial(self._substitute, pattern, self._rewrite)
         if self.case != "keep":
             yield getattr(str, self.case)
-        yield partial(unicodedata.normalize, self.form)  # type: ignore[arg-type]
+        if self.case != "keep" or self.form != "NFC":
+            yield partial(normalize, self.form)
 
-    def _pattern(self) -> str:
-        """One pass finds everything, so that no rule reaches inside what another matched."""
-        kinds = _patterns.TOKENS
-        if self.punctuation != "keep":
-            kinds = kinds | {"punctuation": rf"(?P<mark>{self._mark()})(?P=mark)*"}
-        changed = [kind for kind in kinds if getattr(self, kind) != "keep"]
-        if changed in ([], ["emoji"]):
-            kinds = {kind: kinds[kind] for kind in changed}
-        return "|".join(f"(?P<{kind}>{pattern})" for kind, pattern in kinds.items())
+    def _substitute(self, pattern: re.Pattern[str], replacement: Any, text: str) -> str:
+        text, n_found = pattern.subn(replacement, text)
+        if not n_found:
+            return text
+        return normalize("NFC", " ".join(text.split()) if self.whitespace == "collapse" else text)
+
+    def _replace_identifiers(self, text: str) -> str:
+        if "@" in text and "." in text and _MAY_BE_EMAIL(text):
+            text = self._substitute(patterns.email_pattern(), " _email ", text)
+        if _may_hold_long_number()(text):
+            text = self._substitute(patterns.long_number_pattern(), " _num ", text)
+        return text
+
+    def _rewrite_emoji(self, text: str) -> str:
+        if text.isascii() or not _may_hold_emoji()(text):
+            return text
+        return self._substitute(_pattern(("emoji",), None), self._rewrite, text)
 
     def _rewrite(self, match: Any) -> str:
         kind, text = match.lastgroup, match.group()
@@ -154,14 +224,37 @@ class TextNormalizer(TextToTextMixin, TransformerMixin, Estimator):
         if action == "keep":
             # Removal is the stronger wish, for the marks in "10:30", "@ana" or ":)" too.
             stripped = self.punctuation == "remove" and kind not in ("urls", "emoji")
-            return compiled(self._mark()).sub(" ", text) if stripped else text
+            return re.sub(self._mark(), " ", text) if stripped else text
         if action == "spell":
-            return f" {_patterns.name_of(text)} "
+            return f" {patterns.name_of(text)} "
         if action == "replace":
-            return f" {_patterns.PLACEHOLDERS[kind]} "
+            return f" {patterns.PLACEHOLDERS[kind]} "
         return {"remove": " ", "space": f" {text} ", "collapse": text[0], "word": text[1:]}[action]
 
     def _mark(self) -> str:
         if self.punctuation_set is None:
-            return _patterns.PUNCTUATION
-        return _patterns.any_of(self.punctuation_set)
+            return f"(?![ a-zA-Z])[{chars('punctuation')}]"
+        return patterns.any_of(self.punctuation_set)
+
+
+_MAY_BE_EMAIL = re.compile(r"@(?<=\S@)\S").search
+
+
+@cache
+def _may_hold_emoji() -> Any:
+    return re.compile(f"[{roughly('pictograph')}\u20e3]").search
+
+
+@cache
+def _may_hold_long_number() -> Any:
+    digit = f"[{roughly('digit')}]"
+    return re.compile(rf"{digit}(?:.{{0,3}}?{digit}){{2}}", re.DOTALL).search
+
+
+@cache
+def _pattern(kinds: tuple[str, ...], mark: str | None) -> re.Pattern[str]:
+    """One pass finds everything, so that no rule reaches inside what another matched."""
+    options = [f"(?P<{kind}>{patterns.token_pattern(kind)})" for kind in kinds]
+    if mark is not None:
+        options.append(f"(?P<punctuation>(?P<mark>{mark})(?P=mark)*)")
+    return re.compile("|".join(options))

@@ -1,20 +1,25 @@
 """Counts that describe how a text mixes languages."""
 
+import re
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import TransformerMixin
 
-from .._base import Estimator, StatelessMixin, is_fitted
-from .._params import NONE, Rule, estimator_with
-from .._validation import check_texts
-from ._patterns import PUNCTUATION, TOKENS, compiled, split_marks
+from .._core.base import is_fitted
+from .._core.params import NONE, Rule, estimator_with
+from ._base import StatelessMixin
+from .characters import chars
+from .patterns import token_pattern
+from .tidying import check_texts
+from .words import split_marks
 
 _NAMES = ("first_language", "second_language", "other", "ratio", "punctuation", "capitals", "emoji")
 
 
-class RuleFeatures(StatelessMixin, TransformerMixin, Estimator):
+class RuleFeatures(TransformerMixin, StatelessMixin):
     """The rule-based features of Team Swift's SentiMix system.
 
     There are seven: the counts of tokens in each of two languages and in neither; the ratio
@@ -54,10 +59,15 @@ class RuleFeatures(StatelessMixin, TransformerMixin, Estimator):
     def transform(self, X: Any) -> np.ndarray:
         """Return the features, of shape (n_texts, 7)."""
         self._check_params()
+        self._check_column_name(X)
         texts = check_texts(X)
-        tokens = [split_marks(text).split() for text in texts]
+        tokens = [text.split() for text in split_marks(texts)]
         language_of = self._tag(list({token for row in tokens for token in row}))
-        emoji, mark, capital = map(compiled, (TOKENS["emoji"], PUNCTUATION, r"\p{Lu}"))
+        emoji, mark, capital = (
+            re.compile(token_pattern("emoji")),
+            _class("punctuation"),
+            _class("capital"),
+        )
         features = np.empty((len(texts), len(_NAMES)))
         for row, text in enumerate(texts):
             found = [language_of[token] for token in tokens[row]]
@@ -81,9 +91,9 @@ class RuleFeatures(StatelessMixin, TransformerMixin, Estimator):
 
     def _tag(self, tokens: list[str]) -> dict[str, int]:
         """0 for a token of the first language, 1 for the second and 2 for the rest."""
-        words = list(filter(compiled(r"\p{L}").search, tokens))
+        words = list(filter(_class("letter").search, tokens))
         if self.tagger is None:
-            tags = [0 if compiled(r"\p{Latin}").search(word) else 1 for word in words]
+            tags = [0 if _class("latin").search(word) else 1 for word in words]
         else:
             known = list(self.tagger.classes_)
             if not set(self.languages) <= set(known):
@@ -94,3 +104,8 @@ class RuleFeatures(StatelessMixin, TransformerMixin, Estimator):
             place = {label: place for place, label in enumerate(self.languages)}
             tags = [place.get(tag, 2) for tag in (self.tagger.predict(words) if words else [])]
         return dict.fromkeys(tokens, 2) | dict(zip(words, tags, strict=True))
+
+
+@cache
+def _class(name: str) -> re.Pattern[str]:
+    return re.compile(f"[{chars(name)}]")

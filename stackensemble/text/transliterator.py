@@ -1,16 +1,15 @@
 """Transliteration between Latin and five Indic scripts."""
 
-import unicodedata
+import re
 from functools import cache, lru_cache
 from typing import Any, ClassVar
 
-import numpy as np
-from sklearn.base import TransformerMixin
-
-from .._base import Estimator, TextToTextMixin, draw_seed
-from .._params import NONE, SEED, STRING, Rule, one_of
-from .._validation import check_texts
-from ._patterns import TOKENS, compiled, script_pattern
+from .._core.base import draw_seed
+from .._core.params import NONE, SEED, STRING, Rule, one_of
+from ._base import TextToText
+from .characters import chars, having, ranges
+from .patterns import token_pattern
+from .tidying import check_texts, normalize
 
 _LANGUAGES = {"tamil": "ta", "malayalam": "ml", "kannada": "kn", "telugu": "te", "devanagari": "hi"}
 _VIRAMA = "\u0d4d"
@@ -31,6 +30,8 @@ _EXPAND = str.maketrans(
     | {"\u200c": "", "\u200d": "", "ൗ": "ൌ"}
 )
 _FINAL_FORMS = {_CHILLUS[chillu] + _VIRAMA: chillu for chillu in "ൺൻർൽൾ"} | {"മ്": "ം"}
+# Inside a word, "r" and "l" take their chillus before a consonant, unless doubled or before "y".
+_BEFORE_CONSONANT = re.compile("(?<=.)([രലള])്(?!\\1|യ)(?=[ക-ഹ])")
 # Letters that the library passes through, and the nearest that it knows.
 _NEAREST = str.maketrans("ॉऑॅऍ", "ोओेए")
 # Groups of letters that people type by their sound, and not letter by letter.
@@ -38,7 +39,7 @@ _SOUNDS = {"ന്റ": "ന്ത", "റ്റ": "ട്ട", "ങ്ങ": "ന
 _FOREIGN = {"q": "k", "f": "ph", "z": "s"}
 
 
-class Transliterator(TextToTextMixin, TransformerMixin, Estimator):
+class Transliterator(TextToText):
     """Write casual Latin in an Indic script, or five such scripts in plain lower-case Latin.
 
     The mapping goes letter by letter. It gives a consistent spelling, and often not the
@@ -72,6 +73,8 @@ class Transliterator(TextToTextMixin, TransformerMixin, Estimator):
         "language": STRING | NONE,
         "random_state": SEED,
     }
+    #: False in models of format 1, which were trained on spellings without them.
+    _inner_chillus = True
 
     def __init__(
         self,
@@ -86,18 +89,21 @@ class Transliterator(TextToTextMixin, TransformerMixin, Estimator):
         self.language = language
         self.random_state = random_state
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Any) -> Any:
         """Return the converted texts, as a one-dimensional array of `str` objects."""
         self._check_params()
+        self._check_column_name(X)
         texts = check_texts(X)
         skipped = self._already_in_language(texts) if self.rule == "langdetect" else set()
-        runs = compiled(_run_pattern(self.script))
+        runs = _run_pattern(self.script)
         converted = [text if text in skipped else runs.sub(self._convert, text) for text in texts]
-        return np.array([unicodedata.normalize("NFC", text) for text in converted], dtype=object)
+        return self._wrap([normalize("NFC", text) for text in converted], X)
 
     def _convert(self, match: Any) -> str:
         source = match.lastgroup
-        return match.group() if source is None else _convert(match.group(), source, self.script)
+        if source is None:
+            return match.group()
+        return _convert(match.group(), source, self.script, self._inner_chillus)
 
     def _already_in_language(self, texts: list[str]) -> set[str]:
         language = self.language or _LANGUAGES.get(self.script, "en")
@@ -129,22 +135,32 @@ def _detector_factory() -> Any:
     return factory
 
 
-def _run_pattern(target: str) -> str:
+@cache
+def _run_pattern(target: str) -> re.Pattern[str]:
     """Matches what must be left alone, or a run of letters in a group named after its script."""
-    protected = [TOKENS[kind] for kind in ("urls", "emoji", "emoticons", "users")]
-    if target != "latin":
-        email = r"(?<![\w.+-])[\w.+-]++@\w+\.[\w.]+"
-        return "|".join([*protected, email, r"\b_(?:url|usr|num|htag)\b", r"(?P<latin>\p{Latin}+)"])
-    runs = [
-        rf"(?P<{script}>(?:(?=[\p{{L}}\p{{M}}]){script_pattern(script)}[\u200c\u200d]*)+)"
-        for script in _LANGUAGES
-    ]
-    return "|".join(protected + runs)
+    options = [token_pattern(kind) for kind in ("urls", "emoji", "emoticons", "users")]
+    if target == "latin":
+        letters = {name: ranges(having(name) & having("letter", "mark")) for name in _LANGUAGES}
+        options += [rf"(?P<{name}>(?:[{run}][\u200c\u200d]*)+)" for name, run in letters.items()]
+    else:
+        word = chars("word")
+        options += [
+            rf"(?<![{word}.+-])[{word}.+-]++@[{word}]++\.[{word}.]+",
+            rf"_(?<![{word}]_)(?:url|usr|num|htag|email)(?![{word}])",
+            rf"(?P<latin>[{chars('latin')}]+)",
+        ]
+    return re.compile("|".join(options))
 
 
 @lru_cache(maxsize=2**16)
-def _convert(word: str, source: str, target: str) -> str:
-    return _to_latin(word, source) if target == "latin" else _from_latin(word, target)
+def _convert(word: str, source: str, target: str, inner_chillus: bool) -> str:
+    if target == "latin":
+        # Unicode's own spelling of "nta" has a chillu and a virama, where the older has a letter.
+        return _to_latin(word.replace("ൻ്", "ന്") if inner_chillus else word, source)
+    word = _from_latin(word, target)
+    if inner_chillus:
+        return _BEFORE_CONSONANT.sub(lambda match: _FINAL_FORMS[match.group()], word)
+    return word
 
 
 def _to_latin(word: str, script: str) -> str:
@@ -156,21 +172,22 @@ def _to_latin(word: str, script: str) -> str:
         word = word.replace(letters, sound)
     latin = transliterate(word, source, "itrans_dravidian")
     if script == "devanagari":  # Hindi drops a last short "a", and ends on a nasal as "n".
-        latin = compiled(r"(?<=[aeiouAEIOU].+)(?<![^aeiouAEIOU][ry])a$").sub("", latin)
-        latin = compiled("M(?![pbm])").sub("n", latin)
-    latin = compiled("M(?=[kgcjTDtd])").sub("n", latin)
-    return compiled(r"[\d.~^{}']").sub("", latin).lower()
+        if re.search("[aeiouAEIOU]", latin[:-2]):
+            latin = re.sub("(?<![^aeiouAEIOU][ry])a$", "", latin)
+        latin = re.sub("M(?![pbm])", "n", latin)
+    latin = re.sub("M(?=[kgcjTDtd])", "n", latin)
+    return re.sub(r"[\d.~^{}']", "", latin).lower()
 
 
 def _from_latin(word: str, script: str) -> str:
     from indic_transliteration.sanscript import transliterate
 
     # The schemes read capitals as other letters, and know no accents.
-    word = compiled(r"\p{M}").sub("", unicodedata.normalize("NFD", word.lower()))
+    word = re.sub(f"[{chars('mark')}]", "", normalize("NFD", word.lower()))
     if script == "devanagari":
         # Hindi leaves a final consonant unmarked.
         return transliterate(word, "itrans", script).removesuffix("\u094d")
-    word = compiled("q|f|z(?!h)").sub(lambda match: _FOREIGN[match.group()], word)
+    word = re.sub("q|f|z(?!h)", lambda match: _FOREIGN[match.group()], word)
     word = transliterate(word, "itrans_dravidian", script)
-    word = compiled("(?<=.)ந(?!்த)").sub("ன", word)  # Tamil's other "n".
+    word = re.sub("(?<=.)ந(?!்த)", "ன", word)  # Tamil's other "n".
     return word[:-2] + _FINAL_FORMS.get(word[-2:], word[-2:])

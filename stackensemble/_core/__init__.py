@@ -1,0 +1,1 @@
+"""Base classes, parameters, validation, the target and the stored formats."""

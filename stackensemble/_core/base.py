@@ -1,0 +1,273 @@
+"""What every estimator has in common: checked parameters, an all-or-nothing fit, its pickle."""
+
+import copy
+import pkgutil
+from collections.abc import Callable, Iterator
+from functools import wraps
+from typing import Any, ClassVar, Self, TypeVar, cast
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import accuracy_score
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from .params import Rule, check_params
+from .persistence import seal, unseal
+from .target import LABELS, Target, decide, probabilities, read_target
+from .validation import check_weights, is_frame
+
+Fit = TypeVar("Fit", bound=Callable[..., Any])
+
+_PACKAGE = __name__.partition(".")[0]
+
+
+def atomic(fit: Fit) -> Fit:
+    """Check the parameters, then fit a blank copy and adopt its state only if that succeeds."""
+
+    @wraps(fit)
+    def atomic_fit(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
+        self._check_params()
+        draft = self._blank()
+        fit(draft, *args, **kwargs)
+        X = args[0] if args else kwargs.get("X")
+        if is_frame(X) and all(isinstance(name, str) for name in X.columns):  # type: ignore[union-attr]
+            draft.feature_names_in_ = np.array(list(X.columns), dtype=object)  # type: ignore[union-attr]
+        draft._unscored_ = [True] * self._is_clone
+        self.__dict__ = draft.__dict__
+        return self
+
+    return cast(Fit, atomic_fit)
+
+
+class Estimator(BaseEstimator):
+    """Base of all public estimators. Whatever a fit learns has a name that ends in "_"."""
+
+    _rules: ClassVar[dict[str, Rule]] = {}
+    #: Parameters that may be given already fitted, and then stay so through `clone`.
+    _pretrained: ClassVar[tuple[str, ...]] = ()
+    _is_clone = False
+    _unscored_: list[bool]
+    feature_names_in_: np.ndarray
+
+    def _check_params(self) -> None:
+        check_params(type(self).__name__, self._rules, vars(self))
+
+    def _blank(self) -> Self:
+        """An unfitted twin that shares this one's parameters."""
+        twin = object.__new__(type(self))
+        twin.__dict__ = {name: v for name, v in vars(self).items() if not name.endswith("_")}
+        return twin
+
+    def _is_being_scored(self) -> bool:
+        """True once: for the first prediction after the fit of a clone.
+
+        That is how a search scores a candidate, on rows that its other candidates will get too.
+        No other prediction touches the store of reusable work.
+        """
+        try:
+            return self._unscored_.pop()
+        except (AttributeError, IndexError):
+            return False
+
+    def _check_column_name(self, X: Any) -> None:
+        fitted = vars(self).get("feature_names_in_", ())
+        if len(fitted) == 1 and is_frame(X) and len(X.columns) == 1 and X.columns[0] != fitted[0]:
+            raise ValueError(
+                f"X has the column {X.columns[0]!r}, but this {type(self).__name__} was fitted on "
+                f"{fitted[0]!r}. Rename it, or pass it as a Series if it holds the same texts."
+            )
+
+    def __sklearn_clone__(self) -> Self:
+        twin = super().__sklearn_clone__()
+        twin._is_clone = True
+        for name in self._pretrained:
+            # A shallow copy is enough to isolate ours, since a fit replaces and never edits state.
+            if is_fitted(helper := getattr(self, name)):
+                copier = copy.copy if isinstance(helper, Estimator) else copy.deepcopy
+                setattr(twin, name, copier(helper))
+        return twin
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__ = dict(vars(self))
+        return twin
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        if not type(self).__module__.startswith(f"{_PACKAGE}."):  # A user's subclass.
+            return super().__reduce_ex__(protocol)
+        return object.__new__, (_PublicClass(type(self).__name__),), self.__getstate__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return seal({k: v for k, v in vars(self).items() if k not in ("_is_clone", "_unscored_")})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(unseal(state, type(self)))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = tags.input_tags.one_d_array = tags.input_tags.allow_nan = True
+        tags.input_tags.two_d_array = False
+        return tags
+
+
+class _PublicClass:
+    """Pickles as a class under its top-level name, so that the modules behind it can move."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __reduce__(self) -> Any:
+        return pkgutil.resolve_name, (f"{_PACKAGE}:{self.name}",)
+
+
+class Classifier(ClassifierMixin, Estimator):
+    """A classifier defined by one score for each class, from which all its answers follow."""
+
+    classes_: np.ndarray
+    _target_form_: str
+
+    def _decision_scores(self, X: Any) -> np.ndarray:
+        """Shape (n_rows, n_classes). The largest wins; a tag is given if it is above 0."""
+        raise NotImplementedError
+
+    def _to_logits(self, scores: np.ndarray) -> np.ndarray:
+        return scores
+
+    def _adopt_classes(self, target: Target) -> None:
+        self.classes_, self._target_form_ = target.classes, target.form
+
+    @property
+    def _multilabel(self) -> bool:
+        return self._target_form_ != LABELS
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Score each class. For two classes, one column: above 0 means ``classes_[1]``."""
+        scores = self._checked_scores(X)
+        return scores if self._multilabel else decision_values(scores)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Give the probability of each class or tag, in the order of ``classes_``."""
+        return probabilities(self._to_logits(self._checked_scores(X)), self._multilabel)
+
+    def predict(self, X: Any) -> Any:
+        """Give the label, or the tags, that `decision_function` favours, in the form of y."""
+        values = decide(self._checked_scores(X), self._multilabel)
+        predicted = Target(self.classes_, values, self._target_form_).to_user()
+        if self._target_form_ == "frame" and isinstance(X, pd.DataFrame | pd.Series):
+            predicted.index = X.index
+        return predicted
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Give the share of texts whose label, or whole set of tags, is right."""
+        values = decide(self._checked_scores(X), self._multilabel)
+        truth, predicted = align(y, Target(self.classes_, values, self._target_form_))
+        weights = check_weights(sample_weight, len(truth))
+        return float(accuracy_score(truth.values, predicted.values, sample_weight=weights))
+
+    def _checked_scores(self, X: Any) -> np.ndarray:
+        self._require_fitted()
+        self._check_column_name(X)
+        return self._decision_scores(X)
+
+    def _require_fitted(self) -> None:
+        if "classes_" not in vars(self):  # The full check is slow for one text at a time.
+            check_is_fitted(self, "classes_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+def align(y: Any, predicted: Target) -> tuple[Target, Target]:
+    """The truth and some predictions over one list of classes: the model's, then any others."""
+    truth, known = read_target(y, len(predicted)), predicted.classes
+    if predicted.multilabel and not truth.multilabel and np.ndim(y) == 2:
+        truth = Target(truth.classes, truth.indicator(), predicted.form)  # One tag in each row.
+    if truth.multilabel != predicted.multilabel:
+        kinds = "single labels", "tags"
+        raise ValueError(
+            f"y holds {kinds[truth.multilabel]}, but the model gives {kinds[predicted.multilabel]}."
+        )
+    if truth.form in ("array", "sparse") and truth.n_classes == len(known):
+        return Target(known, truth.values, predicted.form), predicted
+    if truth.n_classes and isinstance(truth.classes[0], str) != isinstance(known[0], str):
+        given, own = truth.classes.tolist()[0], known.tolist()[0]
+        raise ValueError(f"y holds {given!r:.50}, but the classes are like {own!r}.")
+    unknown = truth.classes[pd.Index(known).get_indexer(truth.classes) < 0]
+    classes = np.concatenate([known, unknown]) if len(unknown) else known
+    places = pd.Index(classes).get_indexer(truth.classes)
+    if not truth.multilabel:
+        return Target(classes, places[truth.values]), Target(classes, predicted.values)
+    true, said = np.zeros((2, len(truth), len(classes)), dtype=bool)
+    true[:, places], said[:, : len(known)] = truth.values, predicted.values
+    return Target(classes, true, predicted.form), Target(classes, said, predicted.form)
+
+
+def decision_values(scores: np.ndarray) -> np.ndarray:
+    """Scores as `decision_function` gives them for labels: two classes share one value."""
+    return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+
+def per_class(scores: np.ndarray, n_classes: int) -> np.ndarray:
+    """Spread the single column of a two-class model over both classes."""
+    return scores * np.array([-0.5, 0.5]) if scores.shape[1] < n_classes else scores
+
+
+def widen(scores: np.ndarray, own: np.ndarray, classes: np.ndarray, margins: bool) -> np.ndarray:
+    """Give scores of the classes `own` a column for each of `classes`, with the others lowest."""
+    if len(own) == len(classes) and (own == classes).all():
+        return scores
+    columns = pd.Index(classes).get_indexer(own)
+    if (columns < 0).any():
+        raise ValueError(f"It knows the classes {own.tolist()}, but y has {classes.tolist()}.")
+    wide = np.zeros((len(scores), len(classes)))
+    wide += scores.min(axis=1, keepdims=True) - 1 if margins else 0
+    wide[:, columns] = scores
+    return wide
+
+
+def draw_seed(random_state: Any) -> int:
+    return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+def is_fitted(estimator: Any) -> bool:
+    try:
+        check_is_fitted(estimator)
+    except (NotFittedError, TypeError):
+        return False
+    return True
+
+
+def is_estimator(value: Any) -> bool:
+    return hasattr(value, "get_params") and not isinstance(value, type)
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    """A value and all within it, through estimators, steps and grids, but not long word lists."""
+    yield value
+    if is_estimator(value):
+        value = value.get_params(deep=False)
+    if isinstance(value, dict | list | tuple) and len(value) <= 1_000:
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from leaves(item)
+
+
+def nested(estimator: Any) -> list[Any]:
+    """The estimator and every estimator among its parameters, at any depth."""
+    return list(filter(is_estimator, leaves(estimator)))
+
+
+def keep_pretrained(original: Any, twin: Any) -> Any:
+    """Give a clone back whatever was pre-trained in the original, at any depth."""
+    for old, new in zip(nested(original), nested(twin), strict=False):
+        if new is not old and hasattr(type(new), "_pin_to") and is_fitted(old):
+            new._pin_to(old)
+    return twin
+
+
+def clone_member(estimator: Any) -> Any:
+    return keep_pretrained(estimator, clone(estimator))

@@ -1,0 +1,54 @@
+"""Compile loops with Numba, and keep the machine code between runs.
+
+A cached kernel is not recompiled when one that it calls changes in another file, so kernels
+call only kernels of their own file. None starts threads: they release the GIL instead.
+"""
+
+import os
+import stat
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import joblib
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": True, "error_model": "numpy"}
+_MOST_THREADS = 8
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function at its first call. It must check no bounds and expect no NaN."""
+    with suppress(RuntimeError):  # Neither the package nor the home folder can be written.
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    config: Any = numba.config
+    chosen = config.CACHE_DIR
+    try:
+        config.CACHE_DIR = _private_folder()
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    except (OSError, RuntimeError):
+        return cast(Function, numba.njit(**_OPTIONS)(function))
+    finally:
+        config.CACHE_DIR = chosen
+
+
+def _private_folder() -> str:
+    """A temporary folder in which no other user can plant code."""
+    if not hasattr(os, "getuid"):
+        raise PermissionError("The owner of a folder cannot be checked here.")
+    folder = Path(tempfile.gettempdir(), f"stackensemble-{os.getuid()}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    found = folder.lstat()
+    if found.st_uid != os.getuid() or found.st_mode != stat.S_IFDIR | 0o700:
+        raise PermissionError(f"{folder} is not private.")
+    return str(folder)
+
+
+def default_threads() -> int:
+    """The threads to run kernels on. joblib's workers are told their share in OMP_NUM_THREADS."""
+    allowed = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(joblib.cpu_count(), int(allowed) if allowed.isdecimal() else _MOST_THREADS))

@@ -1,0 +1,195 @@
+"""Talk to an arbitrary classifier: pass it labels and metadata, and read its scores."""
+
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from scipy import special
+from sklearn import config_context
+from sklearn.base import is_regressor
+from sklearn.dummy import DummyClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
+
+from .base import Classifier, clone_member, nested, per_class, widen
+from .target import Target, check_class_weight, is_fractional, probabilities
+from .validation import n_rows
+
+METHODS = ("decision_function", "predict_proba", "predict")
+
+_LEAST_PROBABILITY = 1e-7
+_ERROR_KINDS = (ImportError, OSError, MemoryError, ValueError, TypeError)
+
+
+@contextmanager
+def naming_errors(member: str) -> Iterator[None]:
+    """Put a member's name on any error, keeping its broad kind."""
+    try:
+        yield
+    except Exception as error:
+        kind = next((kind for kind in _ERROR_KINDS if isinstance(error, kind)), RuntimeError)
+        raise kind(f"Member {member!r} failed with {type(error).__name__}: {error}") from error
+
+
+def last_step(estimator: Any) -> Any:
+    """What makes the predictions, inside any Pipelines, searches and frozen wrappers."""
+    if isinstance(estimator, Pipeline):
+        return last_step(estimator.steps[-1][1])
+    if isinstance(estimator, FrozenEstimator) or _is_search(estimator):
+        return last_step(estimator.estimator)
+    return estimator
+
+
+def _is_search(estimator: Any) -> bool:
+    return all(hasattr(estimator, name) for name in ("estimator", "refit", "cv"))
+
+
+def refuse_regressor(estimator: Any) -> None:
+    if hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator):
+        name = type(last_step(estimator)).__name__
+        raise ValueError(f"{name} is a regressor, and a classifier is needed.")
+
+
+def fit_keyword(estimator: Any, name: str) -> str | None:
+    """The keyword under which the estimator's fit takes this metadata, if it does."""
+    if isinstance(estimator, FrozenEstimator):  # It learns nothing, so weights cannot be lost.
+        return name if name == "sample_weight" else None
+    if isinstance(estimator, Pipeline):
+        step, last = estimator.steps[-1]
+        inner = fit_keyword(last, name)
+        return inner and f"{step}__{inner}"
+    if has_fit_parameter(estimator, name):
+        return name
+    if _is_search(estimator):
+        if name == "groups" and hasattr(estimator.cv, "get_metadata_routing"):
+            return name if estimator.cv.get_metadata_routing().consumes("split", [name]) else None
+        return fit_keyword(estimator.estimator, name)
+    takes_any = any(
+        parameter.kind is parameter.VAR_KEYWORD
+        for parameter in inspect.signature(estimator.fit).parameters.values()
+    )
+    if takes_any and name == "sample_weight" and hasattr(estimator, "named_estimators"):
+        voters = [voter for voter in estimator.named_estimators.values() if voter != "drop"]
+        return name if all(fit_keyword(voter, name) == name for voter in voters) else None
+    return None
+
+
+def labels_for(estimator: Any, classes: np.ndarray) -> np.ndarray:
+    """The user's own labels, or their positions for an estimator that would refuse them."""
+    final = last_step(estimator)
+    if isinstance(final, Classifier) and not any(map(_is_search, nested(estimator))):
+        return classes
+    is_xgboost = any(type(part).__module__.startswith("xgboost") for part in nested(estimator))
+    return np.arange(len(classes)) if is_xgboost or is_fractional(classes) else classes
+
+
+def fit_clone(
+    estimator: Any, X: Any, target: Target, metadata: dict[str, Any], all_classes: Any = None
+) -> Any:
+    """Fit a clone on some rows of a target, with as much of the metadata as it takes.
+
+    Its class weights may name `all_classes`, which default to the target's.
+    """
+    model = clone_member(estimator)
+    if target.multilabel:
+        y = target.to_sklearn()
+        if not takes_tags(model):
+            model = OneVsRestClassifier(model)
+    else:
+        labels = labels_for(model, target.classes)
+        y = labels[target.values]
+        if not isinstance(model, FrozenEstimator):
+            _translate_class_weights(model, target, labels, all_classes)
+    return _fit(model, X, y, metadata)
+
+
+def fit_as_given(estimator: Any, X: Any, y: Any, metadata: dict[str, Any]) -> Any:
+    """Fit a clone on y as the user wrote it, so that its answers can be handed straight back."""
+    return _fit(clone_member(estimator), X, y, metadata)
+
+
+def _fit(model: Any, X: Any, y: Any, metadata: dict[str, Any]) -> Any:
+    keywords = {key: v for name, v in metadata.items() if (key := fit_keyword(model, name))}
+    with config_context(enable_metadata_routing=False):
+        model.fit(X, y, **keywords)
+    return model
+
+
+def takes_tags(estimator: Any) -> bool:
+    if isinstance(estimator, FrozenEstimator):
+        return True
+    tags = get_tags(estimator).classifier_tags if hasattr(estimator, "__sklearn_tags__") else None
+    return bool(tags and tags.multi_label)
+
+
+def _translate_class_weights(model: Any, target: Target, labels: np.ndarray, known: Any) -> None:
+    """Key each `class_weight` by the labels that the model will see, in these rows."""
+    present = np.flatnonzero(target.counts())
+    pairs = list(zip(target.classes[present].tolist(), labels[present].tolist(), strict=True))
+    frozen = {id(p) for part in nested(model) for p in _frozen_parts(part)}
+    for part in nested(model):
+        given = vars(part).get("class_weight")
+        if isinstance(given, dict) and id(part) not in frozen:
+            check_class_weight(given, target.classes if known is None else known)
+            part.class_weight = {seen: given.get(label, 1) for label, seen in pairs}
+
+
+def _frozen_parts(estimator: Any) -> list[Any]:
+    return nested(estimator) if isinstance(estimator, FrozenEstimator) else []
+
+
+def pick_method(estimator: Any, choices: tuple[str, ...]) -> str:
+    for method in choices:
+        if method == "decision_function" and _scores_pairs(estimator):
+            continue
+        if hasattr(estimator, method):
+            return method
+    raise ValueError(f"It has no {' or '.join(choices)} by class; choose another 'stack_method'.")
+
+
+def _scores_pairs(estimator: Any) -> bool:
+    return any(getattr(part, "decision_function_shape", "") == "ovo" for part in nested(estimator))
+
+
+def class_scores(model: Any, X: Any, method: str, like: Target) -> np.ndarray:
+    """Shape (n_rows, n_classes), for the classes of `like`, even those the model never saw."""
+    if isinstance(model, DummyClassifier) and not hasattr(model, method):
+        raw = model.predict_proba(X)  # It stands in for a member that had only one class.
+    elif method == "predict" and not like.multilabel:
+        raw = np.asarray(model.predict(X)).reshape(-1, 1) == np.asarray(model.classes_)
+    else:
+        raw = getattr(model, method)(X)
+    if like.multilabel and isinstance(raw, list):  # One two-class output for each tag.
+        raw = np.column_stack([p @ c for p, c in zip(raw, model.classes_, strict=True)])
+    own = like.classes if like.multilabel else np.asarray(model.classes_)
+    raw = np.asarray(raw, dtype=float)
+    if raw.ndim == 1:
+        raw = per_class(raw[:, None], len(own))
+    if raw.shape != (n_rows(X), len(own)) or np.isnan(raw).any():
+        raise ValueError(
+            f"Its {method} must give one number for each row and class, and no NaN. It gave "
+            f"shape {raw.shape} for {n_rows(X)} rows and {len(own)} classes."
+        )
+    if np.isinf(raw).any():  # The logarithm of a probability of zero.
+        raw = np.nan_to_num(raw, posinf=30, neginf=-30)
+    is_whole = own.dtype == like.classes.dtype and np.array_equal(own, like.classes)
+    if like.multilabel or is_whole:
+        return raw
+    return widen(raw, own, labels_for(model, like.classes), method == "decision_function")
+
+
+def as_logits(scores: np.ndarray, method: str, multilabel: bool) -> np.ndarray:
+    if method == "decision_function":
+        return scores
+    if multilabel:
+        return special.logit(np.clip(scores, 10 * _LEAST_PROBABILITY, 1 - 10 * _LEAST_PROBABILITY))
+    return np.log(np.maximum(scores, _LEAST_PROBABILITY))
+
+
+def as_probabilities(scores: np.ndarray, method: str, multilabel: bool) -> np.ndarray:
+    return probabilities(scores, multilabel) if method == "decision_function" else scores

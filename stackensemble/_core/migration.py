@@ -1,0 +1,185 @@
+"""From the attributes of format 1 to those of format 2, with the same answers.
+
+Both are plain data. A dict with "__record__" is restored as the `Record` of that tag.
+"""
+
+from typing import Any
+
+import numpy as np
+
+Attributes = dict[str, Any]
+
+
+def from_format_1(attributes: Attributes, owner: type) -> Attributes:
+    """Edit the attributes of one estimator. Those nested in it have been migrated already."""
+    for base in owner.__mro__:
+        if base.__name__ in _MIGRATIONS and base.__module__.startswith("stackensemble."):
+            new_params, migrate_fitted = _MIGRATIONS[base.__name__]
+            attributes |= new_params
+            if migrate_fitted and any(name.endswith("_") for name in attributes):
+                migrate_fitted(attributes)
+    return attributes
+
+
+def _record(tag: str, **fields: Any) -> Attributes:
+    return {"__record__": tag} | fields
+
+
+def _vocabulary(keys: np.ndarray) -> Attributes:
+    return _record("vocabulary", keys=keys)
+
+
+def _weighting(old: Attributes) -> Attributes:
+    return _record(
+        "weighting",
+        vocabulary=_vocabulary(old["keys"]),
+        weights=old["weights"],
+        scheme=old["scheme"],
+        unit_vector=old["unit"],
+    )
+
+
+def _linear_model(old: Attributes) -> Attributes:
+    return _record("linear model", coef=old["coef"], intercept=old["intercept"])
+
+
+def _layout(old: Attributes) -> Attributes:
+    return _record("subword layout", vocabulary=_vocabulary(old.pop("keys")), **old)
+
+
+def _with_picture_tables(options: Attributes) -> Attributes:
+    from ..text.microtc import picture_tables  # Format 1 relied on the installed ones.
+
+    return options | picture_tables(options)
+
+
+def _positions_if_fractional(classes: np.ndarray) -> np.ndarray:
+    """The labels that members were given."""
+    return np.arange(len(classes)) if classes.dtype.kind == "f" and (classes % 1).any() else classes
+
+
+def _classifier(state: Attributes) -> None:
+    state["_target_form_"] = "labels"
+
+
+def _vectorizer(state: Attributes) -> None:
+    state["options_"] = _with_picture_tables(state["options_"])
+    state["weighting_"] = _weighting(state["weighting_"])
+
+
+def _microtc(state: Attributes) -> None:
+    model = state.pop("model_")
+    state["options_"] = _with_picture_tables(state.pop("settings_"))
+    state["weighting_"], state["svms_"] = _weighting(model), _linear_model(model)
+
+
+def _nbsvm(state: Attributes) -> None:
+    state["vocabulary_"] = _vocabulary(state.pop("keys_"))
+    state["svms_"] = _linear_model(state["svms_"])
+
+
+def _fasttext(state: Attributes) -> None:
+    model = state["model_"]
+    state["preprocess_"] = state.pop("settings_")["preprocess"]
+    state["model_"] = _record("fasttext model", **model | {"layout": _layout(model["layout"])})
+
+
+def _embedder(state: Attributes) -> None:
+    state["layout_"] = _layout(state["layout_"])
+
+
+def _encoder(state: Attributes) -> None:
+    state["prompt_"] = ""
+    state["pooling_"] = {"modes": ["mean"], "include_prompt": True, "steps": []}
+
+
+def _fine_tuned(state: Attributes) -> None:
+    state |= {"boundary_": 0, "names_": None, "whole_encoder_": None}
+
+
+def _bagging(state: Attributes) -> None:
+    state["_member_classes_"] = _positions_if_fractional(state["classes_"])
+
+
+def _stack(state: Attributes) -> None:
+    old, settings, classes = state["_combiner_"], state.pop("_settings_"), state["classes_"]
+    combiner = _record(
+        "combiner",
+        like=_record("target", classes=classes, values=np.arange(0)),
+        methods=old["methods"],
+        shift=np.zeros(len(classes)),
+        offsets=old["offsets"],
+    )
+    if "estimator" in old:
+        known = {"labels": np.arange(len(old["present"])), "columns": old["present"]}
+        combiner["final"] = _record("final model", estimator=old["estimator"], **known)
+    else:
+        blend = _record("blend", seen=old["blend"].pop("taught"), ceiling=None, **old["blend"])
+        stage = _record("stage", members=list(old["methods"]), blend=blend)
+        combiner |= {"stages": [stage], "trees": old["trees"], "shares": old["shares"]}
+    del state["_reuse_keys_"], state["_n_parts_"]
+    evidence, costs = state.pop("_evidence_"), state.pop("_costs_")
+    state |= {
+        "_combiner_": combiner,
+        "_member_columns_": {},
+        "_member_classes_": settings.pop("labels"),
+        "_params_": _record(
+            "combiner parameters", class_factors=np.ones(len(classes)), side_columns=[], **settings
+        ),
+        "_reports_": {name: _record("member report", **cost) for name, cost in costs.items()},
+        "_held_out_": evidence and _out_of_fold(evidence, state, settings["weighted"]),
+        "_scored_on_": "held-out rows",
+    }
+
+
+def _out_of_fold(old: Attributes, state: Attributes, weighted: bool) -> Attributes:
+    n_rows, cv = len(old["codes"]), state["cv"]
+    has_all_folds = isinstance(cv, int) or (isinstance(cv, str) and n_rows < 50_000)
+    scored_every_row = has_all_folds and state["refit"] is True and not weighted
+    return _record(
+        "out of fold",
+        scores=old["scores"],
+        methods=old["methods"],
+        priors=dict.fromkeys(old["scores"], 1.0),
+        target=_record("target", classes=state["classes_"], values=old["codes"]),
+        sample_weight=old["weights"],
+        copies=np.arange(n_rows),
+        folds=old["folds"],
+        informative=old["teaches"],
+        side=np.empty((n_rows, 0), dtype=np.int16),
+        positions=np.arange(n_rows) if scored_every_row else None,
+        class_sizes=np.bincount(old["codes"], minlength=len(state["classes_"])),
+    )
+
+
+def _named_members(state: Attributes) -> None:
+    """Format 1 let these parameters name members that a search had taken away."""
+    named = [
+        value
+        for value in (state["refit"], state["stack_method"])
+        if isinstance(value, list | tuple | dict)
+    ]
+    state["_former_names"] = tuple(name for names in named for name in names)
+
+
+# Prediction was always in 32 bits, by the mean, and without a prompt.
+_READING = {"pooling": "mean", "prompt": "", "revision": None, "mixed_precision": False}
+#: By class, its new parameters, and what to do if it is fitted.
+_MIGRATIONS: dict[str, tuple[Attributes, Any]] = {
+    "Classifier": ({}, _classifier),
+    "TextNormalizer": ({"identifiers": "keep", "remainder": "drop"}, None),
+    "Transliterator": ({"_inner_chillus": False}, None),
+    "MicroTCVectorizer": ({}, _vectorizer),
+    "MicroTCClassifier": ({}, _microtc),
+    "NBSVMClassifier": ({}, _nbsvm),
+    "FastTextClassifier": ({}, _fasttext),
+    "FastTextEmbedder": ({}, _embedder),
+    "EncoderMixin": (_READING, _encoder),
+    "FineTunedBertClassifier": (
+        {"trainable_layers": None, "descriptions": None, "quantize": False},
+        _fine_tuned,
+    ),
+    "SubsetBaggingWrapper": ({}, _bagging),
+    "StackingXGBClassifier": ({"time_limit": None, "class_weight": None, "features": None}, _stack),
+    "NamedMembersMixin": ({}, _named_members),
+}

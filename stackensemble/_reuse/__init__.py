@@ -1,0 +1,1 @@
+"""The store of finished work, and the fingerprints that name it."""

@@ -1,0 +1,1 @@
+"""From the members' out-of-fold scores to the stack's answer."""

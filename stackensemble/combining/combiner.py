@@ -1,0 +1,313 @@
+"""From the members' scores to the stack's: blend, trees and decision rule, or the user's own."""
+
+import math
+import time
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from .._core.base import widen
+from .._core.foreign import as_logits, class_scores, fit_clone, pick_method
+from .._core.persistence import Record
+from .._core.scoring import Metric
+from .._core.target import Target
+from ..features.side_columns import SideColumn
+from .blend import Blend
+from .decision_rule import fit_offsets, lift_single_rows
+from .out_of_fold import OutOfFold, Scores, side_by_side, stack_logits
+from .side_effects import fit_side_effects
+from .trees import fit_trees, may_use_trees, tree_inputs, tree_logits
+
+_FEWEST_ROWS_TO_PRUNE = 50
+_FEWEST_ROWS_TO_PRUNE_EARLY = 200
+
+
+@dataclass(frozen=True)
+class CombinerParams(Record, tag="combiner parameters"):
+    """The stack's parameters, as they apply to one target.
+
+    `class_factors` has shape (n_classes,), and `weighted` says whether rows have weights.
+    """
+
+    scoring: Any
+    tune_rule: bool
+    final_estimator: Any
+    tree_params: dict[str, Any]
+    weighted: bool
+    prune: bool
+    class_factors: np.ndarray
+    side_columns: list[SideColumn]
+
+
+@dataclass(frozen=True)
+class Stage(Record, tag="stage"):
+    """A blend of some members, after the logits of the stage before it if there is one.
+
+    Members that scored fewer rows join at a later stage, so that the others lose no evidence.
+    """
+
+    members: list[str]
+    blend: Blend
+
+
+@dataclass(frozen=True)
+class FinalModel(Record, tag="final model"):
+    """The user's estimator. It knows the classes at `columns`, as `labels`."""
+
+    estimator: Any
+    labels: np.ndarray
+    columns: np.ndarray
+
+
+@dataclass(frozen=True)
+class Combiner(Record, tag="combiner"):
+    """A fitted combiner.
+
+    Attributes
+    ----------
+    like : Target
+        The classes and the form of y, without rows.
+    methods : dict
+        The members that it reads, and by which method.
+    shares : dict
+        Each one's share of the blend.
+    side_effects, trees
+        They follow the first stage.
+    shift, offsets : ndarray of shape (n_classes,)
+        The logarithm of the class weights, which moves the probabilities; and the decision
+        rule, which does not.
+    """
+
+    like: Target
+    methods: dict[str, str]
+    shift: np.ndarray
+    offsets: np.ndarray
+    shares: dict[str, float] = field(default_factory=dict)
+    stages: list[Stage] = field(default_factory=list)
+    side_effects: dict[int, np.ndarray] = field(default_factory=dict)
+    trees: bytes | None = None
+    final: FinalModel | None = None
+
+    @property
+    def is_stiff(self) -> bool:
+        """Whether it has too few parameters to learn its rows by heart."""
+        return self.final is None and self.trees is None and not self.side_effects
+
+    def logits(self, scores: Scores, side: np.ndarray) -> np.ndarray:
+        """Shape (n_rows, n_classes). A row that a later stage lacks keeps the earlier logits."""
+        multilabel = self.like.multilabel
+        if self.final is not None:
+            estimator, known = self.final.estimator, replace(self.like, classes=self.final.labels)
+            method = pick_method(estimator, ("predict_proba", "decision_function", "predict"))
+            raw = class_scores(
+                estimator, side_by_side(scores, self.methods, multilabel), method, known
+            )
+            logits, columns = as_logits(raw, method, multilabel), np.arange(self.like.n_classes)
+            return widen(logits, self.final.columns, columns, margins=True) + self.shift
+        first, *later = self.stages
+        standardised = first.blend.standardise(
+            stack_logits(scores, self.methods, first.members, multilabel)
+        )
+        logits = first.blend.logits(standardised)
+        for number, table in self.side_effects.items():
+            logits += table[side[:, number]]
+        if self.trees is not None:
+            inputs = tree_inputs(standardised, logits, side, multilabel)
+            logits = tree_logits(self.trees, inputs, logits)
+        for stage in later:
+            joining = stack_logits(scores, self.methods, stage.members, multilabel)
+            blended = stage.blend.logits(
+                stage.blend.standardise(np.vstack([logits[None], joining]))
+            )
+            logits = np.where(np.isnan(blended), logits, blended)
+        return logits + self.shift
+
+    @classmethod
+    def fit(cls, held: OutOfFold, params: CombinerParams, deadline: float = math.inf) -> Self:
+        zeros, target = np.zeros(held.target.n_classes), held.target
+        with _threads().limit(limits=1, user_api="blas"):  # These products are too thin for more.
+            combiner = cls(target.take(np.arange(0)), {}, zeros, zeros)
+            if params.final_estimator is None:
+                combiner, held = combiner._with_stages(held, params, deadline)
+            else:
+                combiner, held = combiner._with_final(held, params)
+            shift = np.log(np.maximum(params.class_factors, 1e-30))
+            combiner = replace(combiner, shift=shift)
+            return combiner._with_rule(held, params) if params.tune_rule else combiner
+
+    def _with_stages(
+        self, held: OutOfFold, params: CombinerParams, deadline: float
+    ) -> tuple[Self, OutOfFold]:
+        """Also give the rows of the first stage."""
+        first, *later = _by_coverage(held)
+        held = held.take(held.scored_by(first))
+        combiner = self._with_stage(held, _fit_stage(held, first, None, prune=params.prune))
+        combiner = combiner._with_refinements(held, params, deadline)
+        for members in later:
+            rows = held.take(held.scored_by([*combiner.methods, *members]))
+            if len(rows):
+                before = combiner.logits(rows.scores, rows.side), list(combiner.methods)
+                stage = _fit_stage(rows, members, before, prune=params.prune)
+                combiner = combiner._with_stage(rows, stage) if stage.members else combiner
+        kept = [name for name in held.scores if name in combiner.methods]
+        methods, shares = ({n: by[n] for n in kept} for by in (held.methods, combiner.shares))
+        return replace(combiner, methods=methods, shares=shares), held  # type: ignore[arg-type]
+
+    def _with_stage(self, held: OutOfFold, stage: Stage) -> Self:
+        earlier = float(stage.blend.shares[0]) if self.stages else 0
+        return replace(
+            self,
+            stages=[*self.stages, stage],
+            methods=self.methods | {name: held.methods[name] for name in stage.members},
+            shares={name: earlier * s for name, s in self.shares.items()} | _shares(stage, held),
+        )
+
+    def _with_refinements(self, held: OutOfFold, params: CombinerParams, deadline: float) -> Self:
+        target, weights, columns = held.target, held.evidence, params.side_columns
+        combiner = self
+        if columns and weights.any():
+            margin = self.logits(held.scores, held.side)
+            effects = fit_side_effects(margin, target, weights, held.folds, held.side, columns)
+            combiner = replace(self, side_effects=effects)
+        wanted = params.tree_params["n_estimators"] and may_use_trees(target, bool(columns))
+        if not wanted or not weights.any() or time.time() > deadline:
+            return combiner
+        (stage,) = self.stages
+        logits = stack_logits(held.scores, self.methods, stage.members, target.multilabel)
+        margin = combiner.logits(held.scores, held.side)
+        inputs = tree_inputs(stage.blend.standardise(logits), margin, held.side, target.multilabel)
+        validation = held.folds == held.folds.min()
+        trees = fit_trees(
+            inputs, margin, target, weights, validation, columns, params.tree_params, deadline
+        )
+        return replace(combiner, trees=trees)
+
+    def _with_final(self, held: OutOfFold, params: CombinerParams) -> tuple[Self, OutOfFold]:
+        held = held.take(held.scored_by(held.scores))
+        if params.prune:
+            held = held.of(_fit_stage(held, list(held.scores), None, prune=True).members)
+        rows = held.take(held.first_copies)
+        target = rows.target.observed()
+        if target.n_classes < 2 and not target.multilabel:
+            raise ValueError("'final_estimator' needs held-out rows of at least two classes.")
+        methods = {name: held.methods[name] for name in held.scores}
+        inputs = side_by_side(rows.scores, methods, target.multilabel)
+        metadata = {"sample_weight": rows.sample_weight} if params.weighted else {}
+        estimator = fit_clone(params.final_estimator, inputs, target, metadata, self.like.classes)
+        columns = np.flatnonzero((rows.target.counts() > 0) | target.multilabel)
+        final = FinalModel(estimator, target.classes, columns)
+        return replace(self, methods=methods, final=final), held
+
+    def _with_rule(self, held: OutOfFold, params: CombinerParams) -> Self:
+        target, weights = held.target, held.evidence
+        if self.final is None:
+            logits = self.logits(held.scores, held.side)
+        else:  # Another estimator may have learnt its rows by heart.
+            logits = cross_combine(held, replace(params, tune_rule=False))[0]
+        metric = Metric(params.scoring, target)
+        if target.multilabel:  # A tag's weight moves its threshold, from where the metric puts it.
+            return replace(self, offsets=fit_offsets(logits - self.shift, target, weights, metric))
+        factors = params.class_factors[target.values]
+        weighted = weights * factors / (np.mean(factors) or 1)
+        offsets = fit_offsets(logits, target, weighted, metric)
+        if metric.needs_only_labels:
+            offsets += lift_single_rows(logits + offsets - self.shift, weights, held.class_sizes)
+        return replace(self, offsets=offsets)
+
+
+def cross_combine(held: OutOfFold, params: CombinerParams) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's logits and offsets, from a combiner and a rule that were fitted without it."""
+    logits, offsets = np.zeros((2, len(held), held.target.n_classes))
+    folds = np.unique(held.folds)
+    for fold in folds:
+        rows = held.take(held.folds == fold)
+        others = held.take(held.folds != fold)
+        if len(folds) == 1:
+            others = replace(held, informative=np.zeros(len(held), dtype=bool))
+        combiner = Combiner.fit(others, params)
+        scored = rows.scored_by(combiner.stages[0].members if combiner.stages else combiner.methods)
+        rows, places = rows.take(scored), np.flatnonzero(held.folds == fold)[scored]
+        if len(places):
+            logits[places], offsets[places] = (
+                combiner.logits(rows.scores, rows.side),
+                combiner.offsets,
+            )
+    return logits, offsets
+
+
+def hopeless_members(held: OutOfFold) -> list[str]:
+    """Those that the first fold alone shows would be pruned: next to no weight, and no gain."""
+    members = _by_coverage(held)[0]
+    held = held.take(held.scored_by(members))
+    if held.evidence.sum() < _FEWEST_ROWS_TO_PRUNE_EARLY:
+        return []
+    with _threads().limit(limits=1, user_api="blas"):
+        kept = _fit_stage(held, members, None, prune=True, early=True).members
+    return [name for name in members if name not in kept]
+
+
+@cache
+def _threads() -> ThreadpoolController:
+    return ThreadpoolController()  # Finding the libraries takes milliseconds.
+
+
+def _by_coverage(held: OutOfFold) -> list[list[str]]:
+    """The members in groups that scored the same rows, those with most rows first."""
+    groups: dict[bytes, list[str]] = {}
+    for name in sorted(held.scores, key=lambda name: -held.scored_by([name]).sum()):
+        groups.setdefault(held.scored_by([name]).tobytes(), []).append(name)
+    return list(groups.values())
+
+
+def _fit_stage(
+    held: OutOfFold,
+    members: list[str],
+    before: tuple[np.ndarray, list[str]] | None,
+    *,
+    prune: bool,
+    early: bool = False,
+) -> Stage:
+    """`before` is the logits of the earlier stages, and their members.
+
+    Pruning leaves out copies, and then members of little weight whose absence costs next to
+    nothing. The loss alone is not enough: on few rows it cannot tell which of two good members
+    to keep, and their average beats either.
+    """
+    weights, target = held.evidence, held.target
+
+    def fit(names: list[str]) -> Stage:
+        logits = [stack_logits(held.scores, held.methods, [n], target.multilabel) for n in names]
+        priors = [held.priors[n] / len(held.scores[n]) for n in names for _ in held.scores[n]]
+        if before is not None:
+            logits, priors = (
+                [before[0][None], *logits],
+                [sum(map(held.priors.__getitem__, before[1])), *priors],
+            )
+        inputs = np.concatenate(logits, dtype=np.float32)
+        return Stage(names, Blend.fit(inputs, target, weights, np.array(priors), before is None))
+
+    if not prune or weights.sum() < _FEWEST_ROWS_TO_PRUNE:
+        return fit(members)
+    distinct = {held.scores[name].tobytes(): name for name in reversed(members)}
+    stage = fit([name for name in members if name in distinct.values()])
+    while len(stage.members) > (before is None):
+        shares = _shares(stage, held)
+        weakest = min(shares, key=shares.__getitem__)
+        if shares[weakest] > (0.2 if early else 0.5) / (len(shares) + (before is not None)):
+            break
+        smaller = fit([name for name in stage.members if name != weakest])
+        # Over 0.05%, and more than chance.
+        if smaller.blend.loss > 1.0005 * stage.blend.loss + (0.4 if early else 2):
+            break
+        stage = smaller
+    return stage
+
+
+def _shares(stage: Stage, held: OutOfFold) -> dict[str, float]:
+    """Each member's share of a stage, over all its parts."""
+    sizes = [len(held.scores[name]) for name in stage.members]
+    parts = np.split(stage.blend.shares[len(stage.blend.shares) - sum(sizes) :], np.cumsum(sizes))
+    return {name: float(part.sum()) for name, part in zip(stage.members, parts, strict=False)}

@@ -1,0 +1,140 @@
+"""Per-class offsets that make the largest score the best choice under a metric."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import special
+
+from .._core.scoring import Metric
+from .._core.target import Target
+
+_FEWEST_ROWS = 20
+_MOST_CLASSES_TO_TUNE_SINGLY = 20
+_TEMPERATURE = 0.15
+_LARGEST_OFFSET = 6.0
+_LEAST_GAIN = 1e-5
+_MOST_CELLS = 400_000
+
+
+def fit_offsets(
+    logits: np.ndarray, target: Target, weights: np.ndarray, metric: Metric
+) -> np.ndarray:
+    """Climb a smoothed curve of the metric, whose raw form has a false peak at every few rows.
+
+    Two things smooth it. A row near a boundary counts partly for both sides. And its truth is
+    half its label and half its predicted probabilities, which steadies the rare classes.
+    """
+    if np.count_nonzero(weights) < _FEWEST_ROWS or not metric.needs_only_labels:
+        return np.zeros(target.n_classes)
+    fit = _fit_thresholds if target.multilabel else _fit_class_offsets
+    return fit(logits, target, weights, metric)
+
+
+class _Climber:
+    def __init__(self, value: Callable[[np.ndarray], float], n_classes: int) -> None:
+        self.value, self.best = value, np.zeros(n_classes)
+        self.best_value = value(self.best)
+
+    def improves(self, offsets: np.ndarray) -> bool:
+        if np.abs(offsets).max() > _LARGEST_OFFSET:
+            return False
+        if better := (value := self.value(offsets)) > self.best_value + _LEAST_GAIN:
+            self.best, self.best_value = offsets, value
+        return better
+
+    def climb(self, directions: np.ndarray) -> None:
+        for step in (0.8, 0.4, 0.2, 0.1):
+            for move in step * directions:
+                while self.improves(self.best + move) or self.improves(self.best - move):
+                    pass
+
+
+def _fit_class_offsets(
+    logits: np.ndarray, target: Target, weights: np.ndarray, metric: Metric
+) -> np.ndarray:
+    totals = target.counts(weights)
+    seen = np.flatnonzero(totals)
+    if len(seen) < 2:
+        return np.zeros(len(totals))
+    # Classes before rows, since NumPy is slow along a short last axis.
+    scores = np.ascontiguousarray(logits.T[seen])
+    truth = (special.softmax(scores, axis=0) + target.indicator(seen).T) * weights
+    odds = special.softmax(scores / _TEMPERATURE, axis=0)
+    agreement, true, row_totals = truth * odds, truth.sum(axis=1), truth.sum(axis=0)
+
+    def value(offsets: np.ndarray) -> float:
+        boost = np.exp(offsets / _TEMPERATURE)
+        norms = 1 / (boost @ odds)
+        if metric.of_totals:
+            hits, said = agreement @ norms * boost, odds @ (norms * row_totals) * boost
+            return metric.of_totals(hits, true, said)
+        confusion = np.zeros((len(totals), len(totals)))
+        confusion[np.ix_(seen, seen)] = (truth * norms) @ odds.T * boost
+        return metric.of_confusion(confusion)
+
+    # First undo part of the imbalance, which moves all classes at once; then each by itself.
+    climber, rarity = _Climber(value, len(seen)), -np.log(totals[seen] + 1)
+    for strength in np.linspace(0.1, 1.2, 12):
+        climber.improves(strength * (rarity - rarity.mean()))
+    if len(seen) <= _MOST_CLASSES_TO_TUNE_SINGLY and weights.sum() >= 30 * len(seen):
+        climber.climb(np.eye(len(seen))[int(len(seen) == 2) :])
+    offsets = np.full(len(totals), climber.best.mean())
+    offsets[seen] = climber.best
+    return offsets
+
+
+def _fit_thresholds(
+    logits: np.ndarray, target: Target, weights: np.ndarray, metric: Metric
+) -> np.ndarray:
+    """A tag is given where its logit plus its offset is above 0."""
+    if metric.scoring in ("f1_macro", "f1_weighted", "f1_micro"):
+        return _best_f1_offsets(logits, target, weights, pooled=metric.scoring == "f1_micro")
+    rows = slice(None, None, -(-logits.size // _MOST_CELLS))
+    logits, truth, weights = logits[rows], target.values[rows], weights[rows]
+
+    def value(offsets: np.ndarray) -> float:
+        weighed = weights if metric.takes_weights else None
+        return metric.of_predictions(truth, logits + offsets > 0, weighed)
+
+    # All tags move together, or by their rarity: two numbers, which cannot be overfitted.
+    climber, rarity = _Climber(value, target.n_classes), -np.log(weights @ truth + 1)
+    for offset in (1.0, 2.0, 3.0):
+        climber.improves(np.full(target.n_classes, offset))
+    climber.climb(np.array([np.ones(len(rarity)), (rarity - rarity.mean()) / 2]))
+    return climber.best
+
+
+def _best_f1_offsets(
+    logits: np.ndarray, target: Target, weights: np.ndarray, *, pooled: bool
+) -> np.ndarray:
+    """For calibrated probabilities the best threshold is half of the F1 that it achieves.
+
+    That fixed point depends on totals and not on the order of a few rows, so it is steady.
+    """
+    chances = special.expit(logits)
+    truth = (chances + target.values) / 2
+    true, thresholds = weights @ truth, np.full(target.n_classes, 0.1)
+    for _ in range(10):
+        said = chances > thresholds
+        hits, sizes = weights @ (truth * said), true + weights @ said
+        f1 = 2 * hits.sum() / sizes.sum() if pooled else 2 * hits / np.maximum(sizes, 1e-12)
+        # A tag that is never given says nothing of its F1, so it tries lower.
+        thresholds = np.clip(np.where(f1 > 0, f1, thresholds) / 2, 0.02, 0.5)
+    return -special.logit(thresholds)
+
+
+def lift_single_rows(
+    scores: np.ndarray, weights: np.ndarray, class_sizes: np.ndarray
+) -> np.ndarray:
+    """An offset for the classes of one text, which no held-out row can speak for.
+
+    Only their false alarms can be seen, so they are lifted until they cause a few. The budget
+    follows their share of the classes: many such classes are the task, and a lone one is a stray.
+    """
+    single = class_sizes == 1
+    budget = single.sum() * single.mean()
+    if budget < 1 or single.all() or weights.sum() < 10 * budget:
+        return np.zeros(len(single))
+    gaps = scores[:, ~single].max(axis=1) - scores[:, single].max(axis=1)
+    order = gaps.argsort()
+    return single * max(0, gaps[order][weights[order].cumsum().searchsorted(budget)])

@@ -1,0 +1,155 @@
+"""Report on the members and the stack, from rows that none of them was fitted to."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from .._core.foreign import as_logits, as_probabilities
+from .._core.persistence import Record
+from .._core.scoring import Metric, resamples
+from .._core.target import Target, decide, probabilities
+from .combiner import Combiner, CombinerParams, cross_combine
+from .out_of_fold import OutOfFold
+
+_RESAMPLES = 200
+_ROWS_FOR_A_CLASS_TO_SKIP_REFITS = 30
+
+
+@dataclass(frozen=True)
+class MemberReport(Record, tag="member report"):
+    """What a member cost, and what a time limit took from it, in words.
+
+    `finished` is False for one that was skipped, or dropped after its first fold.
+    """
+
+    fit_seconds: float
+    predict_ms: float
+    finished: bool = True
+    cut: str = ""
+
+
+def leaderboard(
+    held: OutOfFold,
+    params: CombinerParams,
+    combiner: Combiner,
+    reports: dict[str, MemberReport],
+    scored_on: str,
+) -> pd.DataFrame:
+    kept = list(combiner.methods)
+    rivals = held.of(name for name in held.scores if reports[name].finished)
+    rows = held.informative & held.scored_by(kept) & held.first_copies
+    judge = _Judge(held, params, rows)
+    whole = judge.summary(rivals, params)
+    table = {}
+    for name, report in reports.items():
+        row = {"score": np.nan, "score_low": np.nan, "score_high": np.nan, "rows": 0}
+        if name in held.scores:
+            own = _Judge(held, params, rows & held.scored_by([name]))
+            row = own.summary(held.of([name]), _alone(params))
+        row["loss_without"] = np.nan if name in kept else 0.0
+        if name in kept and len(rivals.scores) > 1 and rows.any():
+            others = rivals.of(other for other in rivals.scores if other != name)
+            row["loss_without"] = whole["score"] - judge.score(*cross_combine(others, params))
+        row["weight"] = combiner.shares.get(name, np.nan if combiner.final else 0.0)
+        table[name] = row | {"fit_seconds": report.fit_seconds, "predict_ms": report.predict_ms}
+    table["stack"] = whole | {
+        "fit_seconds": sum(report.fit_seconds for report in reports.values()),
+        "predict_ms": sum(reports[name].predict_ms for name in kept),
+    }
+    frame = pd.DataFrame.from_dict(table, orient="index").rename_axis("model")
+    n_scored = np.count_nonzero(held.target.take(rows).counts())
+    if n_scored < held.target.n_classes:
+        scored_on += f" of {n_scored} of the {held.target.n_classes} classes"
+    return frame.assign(
+        kept=frame.index.isin([*kept, "stack"]),
+        rows=frame.pop("rows"),
+        scored_on=scored_on if rows.any() else "no rows",
+        cut=[*(report.cut for report in reports.values()), ""],
+    )
+
+
+def _alone(params: CombinerParams) -> CombinerParams | None:
+    """For one member: calibrated and tuned if the stack is, or else None for as it is."""
+    no_trees = params.tree_params | {"n_estimators": 0}
+    plain = replace(params, final_estimator=None, tree_params=no_trees, side_columns=[])
+    return plain if params.tune_rule else None
+
+
+class _Judge:
+    """Scores some of the held-out rows."""
+
+    def __init__(self, held: OutOfFold, params: CombinerParams, mask: np.ndarray) -> None:
+        self.target, self.metric = held.target, Metric(params.scoring, held.target)
+        self.rows, self.weights = (
+            np.flatnonzero(mask),
+            held.sample_weight if params.weighted else None,
+        )
+
+    def score(
+        self, logits: np.ndarray, offsets: np.ndarray, repeats: np.ndarray | int = 1
+    ) -> float:
+        rows = self.rows.repeat(repeats)
+        weights = None if self.weights is None else self.weights[rows]
+        return self.metric(self.target.values[rows], logits[rows], weights, offsets[rows])
+
+    def summary(self, held: OutOfFold, params: CombinerParams | None) -> dict[str, float]:
+        """The score and its 95% interval."""
+        if not len(self.rows):
+            return {"score": np.nan, "score_low": np.nan, "score_high": np.nan, "rows": 0}
+        logits, offsets = _as_it_is(held) if params is None else cross_combine(held, params)
+        if (
+            not self.target.multilabel
+            and (absent := self.target.take(self.rows).counts() == 0).any()
+        ):
+            # A class that cannot be held out would count as one whose every answer is wrong.
+            logits = np.where(absent, logits.min() - 50, logits)
+        score = self.score(logits, offsets)
+        draws = resamples(self.target.strata()[self.rows], self.rows, _RESAMPLES)
+        samples = [self.score(logits, offsets, repeats) for repeats in draws]
+        low, high = np.quantile(samples, [0.025, 0.975])
+        interval = {"score_low": min(low, score), "score_high": max(high, score)}
+        return {"score": score} | interval | {"rows": len(self.rows)}
+
+
+def _as_it_is(held: OutOfFold) -> tuple[np.ndarray, np.ndarray]:
+    ((name, parts),), multilabel = held.scores.items(), held.target.multilabel
+    mean = as_probabilities(np.nan_to_num(parts), held.methods[name], multilabel).mean(axis=0)
+    return as_logits(mean, "predict_proba", multilabel), np.zeros(mean.shape)
+
+
+def held_out_predictions(
+    held: OutOfFold, params: CombinerParams, combiner: Combiner
+) -> pd.DataFrame:
+    held = held.of(combiner.methods)
+    mask = held.informative & held.scored_by(combiner.methods)
+    rows = held.take(mask)
+    if combiner.is_stiff and len(rows) >= _ROWS_FOR_A_CLASS_TO_SKIP_REFITS * held.target.n_classes:
+        logits, offsets = combiner.logits(rows.scores, rows.side), combiner.offsets
+    else:
+        logits, offsets = (
+            values[mask] for values in cross_combine(held, replace(params, prune=False))
+        )
+    truth = rows.target
+    chances = probabilities(logits.astype(float), truth.multilabel)
+    said = replace(truth, values=decide(logits + offsets, truth.multilabel))
+    summary = {
+        "label": _cells(truth),
+        "predicted": _cells(said),
+        "confidence": probability_of(said, chances),
+        "label_proba": probability_of(truth, chances),
+    }
+    names = [f"{c} (class)" if c in summary else c for c in truth.classes.tolist()]
+    frame = pd.DataFrame(summary).join(pd.DataFrame(chances, columns=pd.Index(names, dtype=object)))
+    return frame.set_axis(pd.Index(rows.positions, name="row"))
+
+
+def probability_of(answers: Target, chances: np.ndarray) -> np.ndarray:
+    """The probability of each row's label, or of its whole set of tags."""
+    if answers.multilabel:
+        return np.where(answers.values, chances, 1 - chances).prod(axis=1)
+    return chances[np.arange(len(answers)), answers.values]
+
+
+def _cells(target: Target) -> np.ndarray | list[list]:
+    return (replace(target, form="lists") if target.multilabel else target).to_user()

@@ -1,0 +1,113 @@
+"""What a combiner learns from: the members' scores for rows that they were not fitted on."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from .._core.base import decision_values
+from .._core.foreign import as_logits
+from .._core.persistence import Record
+from .._core.target import Target
+
+#: By member, its scores in shape (n_parts, n_rows, n_classes).
+Scores = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class OutOfFold(Record, tag="out of fold"):
+    """The scored training rows.
+
+    Attributes
+    ----------
+    scores : dict
+        `Scores`, which are NaN in the rows that a member did not score.
+    methods, priors : dict
+        By member, the method that gave its scores, and its say before any evidence.
+    sample_weight : ndarray of shape (n_rows,)
+    copies : ndarray of shape (n_rows,)
+        A number that a row shares with its copies, which together are one piece of evidence.
+    folds : ndarray of shape (n_rows,)
+        Five folds for validating the combiner, which keep copies and groups whole.
+    informative : boolean ndarray of shape (n_rows,)
+        False where the members had seen the row, or no row of its class.
+    side : ndarray of shape (n_rows, n_side_columns)
+        The levels of the columns beside the text.
+    positions : ndarray of shape (n_rows,) or None
+        The rows' positions in X. Format 1 did not always store them.
+    class_sizes : ndarray of shape (n_classes,)
+        The different training texts of each class, scored or not.
+    """
+
+    scores: Scores
+    methods: dict[str, str]
+    priors: dict[str, float]
+    target: Target
+    sample_weight: np.ndarray
+    copies: np.ndarray
+    folds: np.ndarray
+    informative: np.ndarray
+    side: np.ndarray
+    positions: np.ndarray | None
+    class_sizes: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    def take(self, mask: np.ndarray) -> Self:
+        if mask.all():
+            return self
+        by_row = ("sample_weight", "copies", "folds", "informative", "side", "positions")
+        arrays = {name: getattr(self, name) for name in by_row}
+        return replace(
+            self,
+            scores={name: scores[:, mask] for name, scores in self.scores.items()},
+            target=self.target.take(mask),
+            **{name: array[mask] for name, array in arrays.items() if array is not None},
+        )
+
+    def of(self, members: Iterable[str]) -> Self:
+        return replace(self, scores={name: self.scores[name] for name in members})
+
+    def scored_by(self, members: Iterable[str]) -> np.ndarray:
+        """Whether all these members scored each row."""
+        mask = np.ones(len(self), dtype=bool)
+        for name in members:
+            mask &= ~np.isnan(self.scores[name][0, :, 0])
+        return mask
+
+    @property
+    def evidence(self) -> np.ndarray:
+        """The weight of each row, of which copies take equal shares."""
+        _, group_of, sizes = np.unique(self.copies, return_inverse=True, return_counts=True)
+        return self.sample_weight * self.informative / sizes[group_of]
+
+    @property
+    def first_copies(self) -> np.ndarray:
+        """A mask of one row for each set of copies."""
+        mask = np.zeros(len(self), dtype=bool)
+        mask[np.unique(self.copies, return_index=True)[1]] = True
+        return mask
+
+
+def stack_logits(
+    scores: Scores, methods: dict[str, str], members: Iterable[str], multilabel: bool
+) -> np.ndarray:
+    """Shape (n_parts of all the members, n_rows, n_classes)."""
+    return np.concatenate([as_logits(scores[name], methods[name], multilabel) for name in members])
+
+
+def side_by_side(scores: Scores, methods: dict[str, str], multilabel: bool) -> np.ndarray:
+    """The scores as the columns of one matrix. Two classes take one, that of the second."""
+    return np.column_stack(
+        [
+            part
+            if multilabel
+            else decision_values(part)
+            if method == "decision_function"
+            else part[:, int(part.shape[1] == 2) :]
+            for name, method in methods.items()
+            for part in scores[name]
+        ]
+    )

@@ -1,0 +1,73 @@
+"""What the columns beside the text add to the logits: a vector for each level of each column."""
+
+import numpy as np
+from scipy import sparse
+
+from .._core.target import Target, log_losses, probabilities
+from ..features.side_columns import SideColumn
+
+_PENALTIES = (8.0, 1.5, 0.3)
+_COARSE_BINS = 8
+
+
+def fit_side_effects(
+    logits: np.ndarray,
+    target: Target,
+    weights: np.ndarray,
+    folds: np.ndarray,
+    side: np.ndarray,
+    columns: list[SideColumn],
+) -> dict[int, np.ndarray]:
+    """By column, effects of shape (n_levels, n_classes), if they help other folds beyond noise."""
+    effects = {}
+    for number, column in enumerate(columns):
+        groups = _groups(side[:, number], column)
+        levels, before = groups[side[:, number]], log_losses(logits, target)
+        gains = {}
+        for penalty in _PENALTIES:
+            tried = logits.copy()
+            for fold in np.unique(folds):
+                table = _fit(logits, target, weights * (folds != fold), levels, penalty, 3)
+                tried[folds == fold] += table[levels[folds == fold]]
+            gains[penalty] = weights * (before - log_losses(tried, target))
+            if gains[penalty].sum() <= 0:
+                break
+        penalty = max(gains, key=lambda penalty: gains[penalty].sum())
+        if is_beyond_noise(gains[penalty]):
+            table = np.zeros((groups.max() + 1, target.n_classes))
+            table[: levels.max() + 1] = _fit(logits, target, weights, levels, penalty, 12)
+            effects[number] = table[groups]
+            logits = logits + table[levels]
+    return effects
+
+
+def is_beyond_noise(gains: np.ndarray) -> bool:
+    """Whether the mean of some rows' gains is over two standard errors."""
+    return bool(len(gains) and gains.mean() > 2 * gains.std() / np.sqrt(len(gains)))
+
+
+def _groups(levels: np.ndarray, column: SideColumn) -> np.ndarray:
+    """For each level, its group. An ordered column has a few of equal size; trees refine them."""
+    if not column.is_ordered or column.n_levels <= 2 * _COARSE_BINS:
+        return np.arange(column.n_levels)
+    counts = np.bincount(levels, minlength=column.n_levels)[1:]
+    before = (counts.cumsum() - counts) / max(1, counts.sum())
+    return np.append(0, 1 + np.minimum(before * _COARSE_BINS, _COARSE_BINS - 1).astype(int))
+
+
+def _fit(
+    logits: np.ndarray,
+    target: Target,
+    weights: np.ndarray,
+    levels: np.ndarray,
+    penalty: float,
+    n_steps: int,
+) -> np.ndarray:
+    """Damped Newton steps on the ridge-penalised log loss, for all levels and classes at once."""
+    totals = sparse.csr_array((weights, (levels, np.arange(len(levels)))))
+    table, truth = np.zeros((totals.shape[0], target.n_classes)), target.indicator()
+    for _ in range(n_steps):
+        chances = probabilities(logits + table[levels], target.multilabel)
+        slope = totals @ (truth - chances) - penalty * table
+        table += np.clip(slope / (2 * totals @ (chances * (1 - chances)) + penalty), -1.5, 1.5)
+    return table

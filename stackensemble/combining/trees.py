@@ -1,0 +1,117 @@
+"""XGBoost, started from the blend, to learn what a weighted sum cannot."""
+
+import time
+from typing import Any
+
+import numpy as np
+
+from .._core.target import Target, log_losses
+from .._reuse.store import keep_loaded
+from ..features.side_columns import MISSING, N_BINS, SideColumn
+from .side_effects import is_beyond_noise
+
+#: Each class costs a tree a round, and with many classes the blend is not improved on.
+MOST_CLASSES_FOR_TREES = 20
+
+_FEWEST_VALIDATION_ROWS = 20
+
+
+def may_use_trees(target: Target, has_side_columns: bool) -> bool:
+    """For tags, they pay only with columns beside the text."""
+    if target.multilabel:
+        return has_side_columns and 1 < target.n_classes <= 2 * MOST_CLASSES_FOR_TREES
+    return target.n_classes <= MOST_CLASSES_FOR_TREES
+
+
+def import_xgboost() -> Any:
+    """Late, and for use on one thread: on macOS its OpenMP clashes with torch's."""
+    try:
+        import xgboost
+    except Exception as error:  # It raises a ValueError of its own if its library won't load.
+        raise ImportError(
+            "XGBoost could not be loaded. It needs OpenMP: on macOS run `brew install libomp`, "
+            "and on Windows install the Visual C++ Redistributable. To do without its trees, "
+            f"pass n_estimators=0. The cause: {error}"
+        ) from error
+    return xgboost
+
+
+def tree_inputs(
+    standardised: np.ndarray,
+    margin: np.ndarray,
+    side: np.ndarray,
+    multilabel: bool,
+) -> np.ndarray:
+    """The members' scores, the blend's and the side columns, side by side."""
+    first = int(margin.shape[1] == 2 and not multilabel)  # Two classes' scores mirror each other.
+    centred = margin if multilabel else margin - margin.mean(axis=1, keepdims=True)
+    blocks = [block[:, first:] for block in (*standardised, centred)]
+    return np.hstack([*blocks, np.where(side == MISSING, np.nan, side)], dtype=np.float32)
+
+
+def fit_trees(
+    inputs: np.ndarray,
+    margin: np.ndarray,
+    target: Target,
+    weights: np.ndarray,
+    is_validation: np.ndarray,
+    columns: list[SideColumn],
+    params: dict[str, Any],
+    deadline: float,
+) -> bytes | None:
+    """The booster in XGBoost's stable format, or None unless it beats the blend beyond noise."""
+    params = dict(params)
+    rounds, patience = params.pop("n_estimators"), params.pop("early_stopping_rounds")
+    fewest = min(weights[is_validation].sum(), weights[~is_validation].sum())
+    # Trees would learn that a class without rows here never occurs.
+    if not target.counts(weights).all() or fewest < _FEWEST_VALIDATION_ROWS:
+        return None
+    xgboost = import_xgboost()
+
+    class Deadline(xgboost.callback.TrainingCallback):  # type: ignore[name-defined]
+        def after_iteration(self, *_: Any) -> bool:
+            return time.time() > deadline
+
+    kinds = ["q"] * (inputs.shape[1] - len(columns)) + [
+        "q" if c.is_ordered else "c" for c in columns
+    ]
+    train, validation = (
+        xgboost.DMatrix(
+            inputs[rows],
+            target.values[rows],
+            weight=weights[rows],
+            base_margin=margin[rows],
+            feature_types=kinds,
+            enable_categorical=True,
+            nthread=1,
+        )
+        for rows in (~is_validation, is_validation)
+    )
+    params |= {"nthread": 1, "max_bin": 2 * N_BINS if columns else 64}
+    if target.multilabel:
+        params["objective"] = "binary:logistic"
+    else:
+        params |= {"objective": "multi:softprob", "num_class": target.n_classes}
+    booster = xgboost.train(
+        params,
+        train,
+        rounds,
+        evals=[(validation, "validation")],
+        callbacks=[xgboost.callback.EarlyStopping(rounds=patience), Deadline()],
+        verbose_eval=False,
+    )
+    booster = booster[: int(booster.attr("best_iteration") or 0) + 1]
+    truth, after = target.take(is_validation), booster.predict(validation, output_margin=True)
+    gains = log_losses(margin[is_validation], truth) - log_losses(after.astype(float), truth)
+    helps = is_beyond_noise(weights[is_validation] * gains)
+    return bytes(booster.save_raw("ubj")) if helps else None
+
+
+def tree_logits(stored: bytes, inputs: np.ndarray, margin: np.ndarray) -> np.ndarray:
+    def load() -> Any:
+        booster = import_xgboost().Booster(model_file=bytearray(stored))
+        booster.set_param({"nthread": 1})
+        return booster
+
+    booster = keep_loaded("booster", stored, load)
+    return booster.inplace_predict(inputs, predict_type="margin", base_margin=margin).astype(float)

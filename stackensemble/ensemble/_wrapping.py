@@ -1,0 +1,35 @@
+"""The base of the classifiers that hand their answers on from one fitted model."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from .._core.base import Estimator, keep_pretrained
+
+
+def model_has(method: str) -> Callable[["Wrapper"], bool]:
+    return lambda wrapper: hasattr(wrapper._model(), method)
+
+
+class Wrapper(ClassifierMixin, Estimator):
+    classes_: np.ndarray
+
+    def _model(self) -> Any:
+        """The fitted model or, before a fit, what it will be a clone of."""
+        raise NotImplementedError
+
+    def _fitted_model(self) -> Any:
+        check_is_fitted(self, "classes_")
+        return self._model()
+
+    @available_if(model_has("predict_proba"))
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Give the probability of each class or tag, in the order of ``classes_``."""
+        return self._fitted_model().predict_proba(X)
+
+    def __sklearn_clone__(self) -> Any:
+        return keep_pretrained(self, super().__sklearn_clone__())

@@ -1,0 +1,244 @@
+"""A quick student that learns from a costly teacher's labels for unlabelled texts."""
+
+import math
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils.metaestimators import available_if
+
+from .._core.base import align, atomic, clone_member, draw_seed, is_fitted, nested
+from .._core.foreign import fit_as_given, fit_keyword, last_step, refuse_regressor
+from .._core.params import CLASSIFIER, NONE, SCORING, SEED, Rule
+from .._core.scoring import Metric
+from .._core.splitting import Split
+from .._core.target import Target
+from .._core.validation import (
+    as_pandas,
+    check_rows,
+    is_frame,
+    is_numeric_matrix,
+    n_rows,
+    read_texts,
+    take,
+)
+from .._reuse.store import Store
+from ..features.copies import main_text
+from ._dataset import Dataset
+from ._wrapping import Wrapper, model_has
+
+#: The weights that a teacher's label may get, against 1 for a real one.
+_TRUSTS = (0.0, 0.1, 1.0)
+_ENOUGH_SCORED_ROWS = 2_500
+
+
+class DistilledClassifier(Wrapper):
+    """Fit a teacher, have it label unlabelled texts, and keep only a student trained on both.
+
+    Unlabelled texts from another source can do harm, so held-out labelled rows decide how much
+    the teacher's labels weigh, down to nothing.
+
+    Parameters
+    ----------
+    teacher : classifier
+        The better and slower model. It is not kept.
+    student : classifier, default=None
+        None is ``make_ensemble("fast")``, with the teacher's ``columns`` and ``features``.
+    scoring : str or scorer, default=None
+        The metric of labels that decides. None is the teacher's own, or else macro-F1.
+    random_state : int, RandomState or None, default=0
+        Seeds the folds, and the default student.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The labels or tags.
+    student_ : classifier
+        The fitted student.
+    trust_ : float
+        The weight of each of the teacher's labels: 1, 0.1 or 0. A student that takes no weights
+        gets that share of them.
+    scores_ : dict
+        Those of the "teacher", the "student" and the "student alone", on real labels that none
+        had seen. Empty if there were no unlabelled texts, or no rows could be held out.
+
+    Examples
+    --------
+    >>> from stackensemble import DistilledClassifier, NBSVMClassifier, make_ensemble
+    >>> from stackensemble.datasets import load_sample_reviews
+    >>> texts, labels = load_sample_reviews(target="type", return_X_y=True)
+    >>> small = DistilledClassifier(make_ensemble("fast"), NBSVMClassifier())
+    >>> sorted(small.fit(texts[:90], labels[:90], X_unlabeled=texts[90:]).scores_)
+    ['student', 'student alone', 'teacher']
+    """
+
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"X_unlabeled": True, "groups": True}
+    _rules: ClassVar[dict[str, Rule]] = {
+        "teacher": CLASSIFIER,
+        "student": CLASSIFIER | NONE,
+        "scoring": SCORING | NONE,
+        "random_state": SEED,
+    }
+
+    def __init__(
+        self, teacher: Any, student: Any = None, *, scoring: Any = None, random_state: Any = 0
+    ) -> None:
+        self.teacher = teacher
+        self.student = student
+        self.scoring = scoring
+        self.random_state = random_state
+
+    @atomic
+    def fit(self, X: Any, y: Any, X_unlabeled: Any = None, groups: Any = None) -> Self:
+        """Judge the teacher's labels in folds, and then fit the student.
+
+        Parameters
+        ----------
+        X : list, array, Series or frame
+            The labelled texts.
+        y : array of shape (n_rows,) or (n_rows, n_tags), or a list of tags for each row
+            Their labels, or their tags.
+        X_unlabeled : list, array, Series or frame, default=None
+            More texts, like X. Without any, the student learns from X alone.
+        groups : array of shape (n_rows,), default=None
+            Labelled rows of one group are never on both sides of a fold.
+        """
+        data = Dataset(X, y, None, groups, None, Store())
+        for model in (self.teacher, self.student):
+            refuse_regressor(model)
+        lesson = _Lesson(data, X_unlabeled, self.teacher, self._template())
+        self.trust_ = 0.0
+        self.scores_: dict[str, float] = {}
+        if len(lesson.unlabelled):
+            splits = data.splitter(draw_seed(self.random_state)).k_fold(
+                4, math.ceil(4 * _ENOUGH_SCORED_ROWS / len(data.all))
+            )
+            self.trust_ = self._judge(lesson, splits) if splits else 1.0
+        guesses = lesson.teach(data.all, data.all[:0]) if self.trust_ else None
+        self.student_ = lesson.learn(data.all, guesses, self.trust_)
+        self.classes_, self._target_form_ = data.target.classes, data.target.form
+        return self
+
+    def _judge(self, lesson: "_Lesson", splits: list[Split]) -> float:
+        metric = Metric(self._scoring(), lesson.data.target)
+        metric.check(weighted=False)
+        if not metric.needs_only_labels:
+            metric = Metric("f1_macro", lesson.data.target)
+        answers: dict[Any, list[np.ndarray]] = {key: [] for key in ("teacher", *_TRUSTS)}
+        for train, test in splits:
+            guesses = lesson.teach(train, test)
+            answers["teacher"].append(guesses[len(lesson.unlabelled) :])
+            for trust in _TRUSTS:
+                answers[trust].append(lesson.ask(lesson.learn(train, guesses, trust), test))
+        truth = lesson.data.target.values[np.concatenate([test for _, test in splits])]
+        scores = {
+            key: metric.of_predictions(truth, np.concatenate(a)) for key, a in answers.items()
+        }
+        # With few labels more texts usually help, and with many they must show that they do.
+        benefit = 0.3 / math.sqrt(len(truth)) - 0.009
+        trust = max(_TRUSTS, key=lambda trust: scores[trust] + benefit * (trust > 0))
+        self.scores_ = {
+            "teacher": scores["teacher"],
+            "student": scores[trust],
+            "student alone": scores[0.0],
+        }
+        return trust
+
+    def _scoring(self) -> Any:
+        return self.scoring or getattr(last_step(self.teacher), "scoring", "f1_macro")
+
+    def _template(self) -> Any:
+        if self.student is not None:
+            return self.student
+        from ..presets import make_ensemble  # Only this default looks upward.
+
+        def of_teacher(name: str) -> Any:
+            found = (vars(part).get(name) for part in nested(self.teacher))
+            return next((value for value in found if value is not None), None)
+
+        return make_ensemble(
+            columns=of_teacher("columns"),
+            features=of_teacher("features"),
+            scoring=self._scoring(),
+            random_state=self.random_state,
+        )
+
+    def _model(self) -> Any:
+        return self.student_ if hasattr(self, "student_") else self._template()
+
+    def predict(self, X: Any) -> Any:
+        """Give the student's labels or tags."""
+        return self._fitted_model().predict(X)
+
+    @available_if(model_has("decision_function"))
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Give the student's scores."""
+        return self._fitted_model().decision_function(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Give the share of texts whose label, or whole set of tags, is right."""
+        return self._fitted_model().score(X, y, sample_weight=sample_weight)
+
+    def __getstate__(self) -> dict[str, Any]:
+        bare = self.__copy__()
+        if is_fitted(self.teacher):  # Its weights would never be used.
+            bare.teacher = clone_member(self.teacher)
+        return super(DistilledClassifier, bare).__getstate__()
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+class _Lesson:
+    """The labelled rows, followed by the unlabelled ones that are not among them."""
+
+    def __init__(self, data: Dataset, X_unlabeled: Any, teacher: Any, student: Any) -> None:
+        self.data, self.teacher, self.student = data, teacher, student
+        self.X, self.unlabelled = data.X, data.all[:0]
+        if X_unlabeled is not None and n_rows(more := check_rows(X_unlabeled)):
+            self.X = _joined(data.X, more)
+            self.unlabelled = np.arange(len(data.all), n_rows(self.X))
+            if texts := main_text(self.X):
+                is_new = ~pd.Series(texts, dtype=object).duplicated() & np.array(
+                    list(map(bool, texts))
+                )
+                self.unlabelled = self.unlabelled[is_new.to_numpy()[self.unlabelled]]
+
+    def teach(self, train: np.ndarray, test: np.ndarray) -> np.ndarray:
+        """A new teacher's `Target.values` for the unlabelled rows, and then for the test rows."""
+        metadata = {} if self.data.groups is None else {"groups": self.data.groups[train]}
+        y = self.data.target.take(train).to_user()
+        teacher = fit_as_given(self.teacher, take(self.X, train), y, metadata)
+        return self.ask(teacher, np.append(self.unlabelled, test))
+
+    def ask(self, model: Any, rows: np.ndarray) -> np.ndarray:
+        target = self.data.target
+        blank = np.zeros((len(rows), *target.values.shape[1:]), dtype=target.values.dtype)
+        return align(model.predict(take(self.X, rows)), replace(target, values=blank))[0].values
+
+    def learn(self, train: np.ndarray, guesses: np.ndarray | None, trust: float) -> Any:
+        rows, values, metadata = train, self.data.target.values[train], {}
+        if trust and guesses is not None:
+            step = 1 if fit_keyword(self.student, "sample_weight") else round(1 / trust)
+            rows = np.append(train, self.unlabelled[::step])
+            values = np.concatenate([values, guesses[: len(self.unlabelled) : step]])
+            if trust < 1:
+                metadata["sample_weight"] = np.where(np.arange(len(rows)) < len(train), 1, trust)
+        y = Target(self.data.target.classes, values, self.data.target.form).to_user()
+        return fit_as_given(self.student, take(self.X, rows), y, metadata)
+
+
+def _joined(X: Any, more: Any) -> Any:
+    if is_frame(X) and is_frame(more) and len(X.columns) > 1:
+        X, more = as_pandas(X), as_pandas(more)
+        return pd.concat([X, more.reindex(columns=X.columns)], ignore_index=True)
+    if is_frame(X) and len(X.columns) > 1:
+        raise ValueError(f"X_unlabeled must be a frame like X, which has {list(X.columns)}.")
+    if is_numeric_matrix(X):
+        return sparse.vstack([X, more], "csr") if sparse.issparse(X) else np.concatenate([X, more])
+    texts = read_texts(X) + read_texts(more)
+    return pd.DataFrame({X.columns[0]: texts}) if is_frame(X) else texts

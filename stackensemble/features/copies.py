@@ -1,0 +1,143 @@
+"""Find the rows that are copies or near-copies of each other, such as retweets."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._core.compiled import kernel
+from .._core.validation import as_pandas, is_frame, is_numeric_matrix, n_rows
+from ..text.tidying import check_texts
+from .corpus import Corpus
+from .ngrams import NgramCounter
+
+# What is added to a text when it is passed on.
+_FORWARDING = re.compile(r"@\w++:?|https?://\S++")
+_SHINGLES = NgramCounter([4])
+_END_CHARACTERS = 200
+_PROBES, _LEADERS_FOR_A_SHINGLE = 6, 4
+
+
+def find_copies(corpus: Corpus) -> np.ndarray:
+    """A number for each text, shared by those that are much the same. Shape (n_texts,)."""
+    return corpus.features("copies", _find_copies)
+
+
+def _find_copies(texts: list[str]) -> np.ndarray:
+    codes, distinct = pd.factorize(np.array([text.lower() for text in texts], dtype=object))
+    cores = [_core(text) for text in distinct]
+    matrix = _SHINGLES.count(cores).matrix
+    frequencies = matrix.frequencies(np.arange(len(cores)))
+    # Weighing shingles by rarity keeps a shared signature or template from making texts alike.
+    rarity = np.log((len(cores) + 2) / (frequencies + 1)).astype(np.float32)
+    leaders = np.arange(len(cores))
+    posted = np.full((matrix.n_columns, _LEADERS_FOR_A_SHINGLE), -1, dtype=np.int32)
+    _follow_leaders(matrix.indptr, matrix.indices, frequencies, rarity, posted, leaders)
+    too_short = np.array([len(core) < 12 for core in cores], dtype=bool)
+    leaders[too_short] = np.flatnonzero(too_short)
+    return pd.factorize(leaders[codes])[0]
+
+
+def _core(text: str) -> str:
+    if len(text) > 3 * _END_CHARACTERS:  # Its ends and middle tell a long text from others.
+        middle = (len(text) - _END_CHARACTERS) // 2
+        starts = 0, middle, len(text) - _END_CHARACTERS
+        text = " ".join(text[start : start + _END_CHARACTERS] for start in starts)
+    if "@" in text or "://" in text:
+        text = " ".join(_FORWARDING.sub("", text).split())
+    return text.removeprefix("rt ")
+
+
+def are_draws_from_a_list(copies: np.ndarray, strata: np.ndarray) -> bool:
+    """Whether new rows will mostly repeat the training texts, as the names of towns would.
+
+    The share of rows whose text occurs once estimates the chance of a new text (Good and
+    Turing). Upsampled rows also repeat, but too evenly for draws, or in only some classes.
+    """
+    sizes = np.bincount(copies)
+    sizes, is_single = sizes[sizes > 0], sizes[copies] == 1
+    rows, singles = np.bincount(strata), np.bincount(strata, is_single)
+    spread = np.abs(sizes - np.median(sizes)).mean() / np.sqrt(sizes.mean())
+    return bool(
+        is_single.mean() < 0.04
+        and np.median(sizes) >= 3
+        and spread > 0.3
+        and (singles <= 0.3 * rows + 3).all()
+    )
+
+
+def main_text(X: Any) -> list[str] | None:
+    """For any X, the part of each row that is text. None if there is none.
+
+    An id, a date or a category beside the text must neither hide copies nor make them, so
+    columns are judged by how many different runs of letters they hold.
+    """
+    if is_numeric_matrix(X):
+        return None
+    if is_frame(X):
+        table = as_pandas(X).to_numpy(dtype=object)
+    else:
+        table = np.asarray(X, object) if hasattr(X, "shape") else np.fromiter(X, object, n_rows(X))
+    columns = [
+        check_texts([cell if pd.api.types.is_scalar(cell) else str(cell) for cell in column])
+        for column in table.reshape(len(table), -1).T
+        if any(isinstance(cell, str) for cell in column)
+    ]
+    if len(columns) > 1:
+        variety = [_variety(column[:2_000]) for column in columns]
+        columns = [c for c, v in zip(columns, variety, strict=True) if v >= max(variety) / 3]
+    return [" ".join(cells) for cells in zip(*columns, strict=True)] if columns else None
+
+
+def _variety(texts: list[str]) -> int:
+    # An ASCII word with a digit in it is an id, a time or an address.
+    words = (word for text in set(texts) for word in text.split())
+    prose = [w for w in words if not (w.isascii() and any(map(str.isdigit, w)))]
+    return len(_SHINGLES.count([" ".join(["", *prose, ""])]).vocabulary)
+
+
+@kernel
+def _follow_leaders(
+    indptr: np.ndarray,
+    shingles: np.ndarray,
+    frequencies: np.ndarray,
+    rarity: np.ndarray,
+    posted: np.ndarray,
+    leaders: np.ndarray,
+) -> None:
+    """Give each text the earlier leader that it nearly repeats, or let it lead.
+
+    Leaders are posted under their rarest shared shingles, where later texts look for them. A
+    follower leads nobody, so that texts that are each like the next do not form one long chain.
+    """
+    owner = np.full(len(frequencies), -1, dtype=np.int32)
+    compared, sizes = np.full(len(leaders), -1, dtype=np.int32), np.zeros(len(leaders))
+    rarest, ranks = np.empty(_PROBES, dtype=np.int64), np.empty(_PROBES, dtype=np.int64)
+    for text in range(len(leaders)):
+        ranks[:] = 1 << 62
+        for shingle in shingles[indptr[text] : indptr[text + 1]]:
+            owner[shingle] = text
+            sizes[text] += rarity[shingle]
+            if frequencies[shingle] > 1:
+                # Ties are broken by a hash, so that copies pick the same, spread over the text.
+                rank = (np.int64(frequencies[shingle]) << 32) + (shingle * 2654435761 & 0xFFFFFFFF)
+                if rank < ranks[0]:
+                    rarest[0], ranks[0] = shingle, rank
+                    worst = ranks.argmax()
+                    rarest[0], rarest[worst] = rarest[worst], rarest[0]
+                    ranks[0], ranks[worst] = ranks[worst], ranks[0]
+        for probe in range(_PROBES):
+            for slot in range(_LEADERS_FOR_A_SHINGLE if ranks[probe] < 1 << 62 else 0):
+                leader = posted[rarest[probe], slot]
+                if leader < 0 or compared[leader] == text or leaders[text] != text:
+                    continue
+                compared[leader], common = text, 0.0
+                for shingle in shingles[indptr[leader] : indptr[leader + 1]]:
+                    common += rarity[shingle] * (owner[shingle] == text)
+                small, large = min(sizes[text], sizes[leader]), max(sizes[text], sizes[leader])
+                if common >= 0.65 * large or (common >= 0.9 * small and common >= 0.45 * large):
+                    leaders[text] = leader
+        for probe in range(_PROBES if leaders[text] == text else 0):
+            if ranks[probe] < 1 << 62:
+                posted[rarest[probe], posted[rarest[probe]].argmin()] = text

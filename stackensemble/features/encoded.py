@@ -1,0 +1,263 @@
+"""An encoder's view of a corpus: tokens, the states after its frozen layers, and vectors.
+
+Nothing is computed until it is asked for, and then once for each text.
+"""
+
+import hashlib
+import tempfile
+import threading
+import time
+import uuid
+import warnings
+import weakref
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._core.progress import Verbose
+from .._reuse.fingerprint import data_digest
+from .._reuse.store import budget_bytes
+from .corpus import Corpus
+
+if TYPE_CHECKING:
+    import torch
+
+    from ..neural.encoder import Encoder
+    from ..neural.network import Network
+    from ..neural.pooling import Pooling
+
+_SHARE_OF_CUT_TEXTS_TO_WARN = 0.1
+#: How much a byte on disk counts towards the store's budget, against one in memory.
+_DISK_DISCOUNT = 16
+
+
+class Table:
+    """Bytes by key. Past a quarter of the store's budget they move to a file without a name."""
+
+    def __init__(self) -> None:
+        self._limit = max(budget_bytes() // 4, 2**20)
+        self._file = tempfile.SpooledTemporaryFile(self._limit)  # noqa: SIM115
+        self._places: dict[bytes, tuple[int, int]] = {}
+        self._size = 0
+        self.lock = threading.RLock()
+        #: The time that all its entries took.
+        self.seconds = 0.0
+        weakref.finalize(self, self._file.close)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    @property
+    def nbytes(self) -> int:
+        held = self._size if self._size <= self._limit else self._size // _DISK_DISCOUNT
+        return held + 200 * len(self)
+
+    def missing(self, keys: Iterable[bytes]) -> dict[bytes, int]:
+        """Each key that is absent, with a place where it occurs."""
+        return {key: place for place, key in enumerate(keys) if key not in self._places}
+
+    def add(self, entries: Iterable[tuple[bytes, bytes]]) -> None:
+        with self.lock:
+            for key, data in entries:
+                if key not in self._places:
+                    self._file.seek(self._size)
+                    self._file.write(data)
+                    self._places[key], self._size = (self._size, len(data)), self._size + len(data)
+
+    def __getitem__(self, key: bytes) -> bytes:
+        with self.lock:
+            start, size = self._places[key]
+            self._file.seek(start)
+            return self._file.read(size)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How an estimator has an encoder read texts."""
+
+    prompt: str
+    max_length: int
+    device: "torch.device"
+    mixed_precision: bool
+    verbose: Verbose
+
+
+class Encoded:
+    """With a `boundary`, the states after that many layers are kept, for all who can use them."""
+
+    def __init__(
+        self, corpus: Corpus, encoder: "Encoder", reading: Reading, boundary: int = 0
+    ) -> None:
+        from ..neural.tokenizing import prompt_length
+
+        self.corpus, self.encoder, self.reading = corpus, encoder, reading
+        self.boundary = boundary if boundary and self._network(encoder).can_resume(boundary) else 0
+        self.n_prompt = prompt_length(encoder["tokenizer"], reading.prompt)
+        #: The time that it has spent on work that is kept.
+        self.seconds = 0.0
+        self._tokens: dict[int, np.ndarray] = {}
+        self._tables: dict[str, Table] = {}
+        self._lower_ids: dict[tuple[str, int], str] = {}
+        if self.boundary:
+            names = corpus.shared.setdefault("boundaries", {})
+            names[self._states_name(encoder, boundary)] = encoder, boundary
+
+    @property
+    def seconds_a_row(self) -> float:
+        return sum(table.seconds / max(1, len(table)) for table in self._tables.values())
+
+    def tokens(self, rows: np.ndarray) -> list[np.ndarray]:
+        from ..neural.tokenizing import tokenize
+
+        if new := [row for row in rows.tolist() if row not in self._tokens]:
+            texts = [self.reading.prompt + self.corpus.texts[row] for row in new]
+            found = tokenize(self.encoder["tokenizer"], texts, self.reading.max_length)
+            self._tokens.update(zip(new, (np.array(ids, np.int32) for ids in found), strict=True))
+        return [self._tokens[row] for row in rows.tolist()]
+
+    def warn_of_cut_texts(self) -> None:
+        from ..neural.tokenizing import tokenize
+
+        limit, tokenizer = self.reading.max_length, self.encoder["tokenizer"]
+        sample = self.corpus.texts[:: max(1, len(self.corpus) // 500)]
+        share = np.mean(
+            [len(ids) > limit for ids in tokenize(tokenizer, sample, limit + 1)] or [False]
+        )
+        if share >= _SHARE_OF_CUT_TEXTS_TO_WARN:
+            warnings.warn(
+                f"About {share:.0%} of the texts are cut at the encoder's max_length of {limit} "
+                f"tokens. Raise it, up to {tokenizer['limit']:,}, to read more of them.",
+                stacklevel=2,
+            )
+
+    def pooled(
+        self, network: "Network", rows: np.ndarray, pooling: "Pooling", source: Any = None
+    ) -> "torch.Tensor":
+        """The vectors of one batch, from the stored states if there is a `source` of them."""
+        from ..neural.batching import pad
+        from ..neural.pooling import pool
+
+        ids, mask = pad(self.tokens(rows), np.arange(len(rows)), network.padding, network.device)
+        resume = None
+        if source is not None and network.can_resume(source[1]):
+            table, boundary, reduced = source
+            states = network.restored_states(
+                [table[key] for key in self._keys(rows)], mask, reduced
+            )
+            resume = boundary, states
+        return pool(network.run(ids, mask, resume=resume), mask, pooling, self.n_prompt)
+
+    def states(
+        self, rows: np.ndarray, encoder: "Encoder", deepest: int
+    ) -> tuple[Table, int, bool] | None:
+        """Make sure of the latest states, up to a layer, that are being kept and suit an encoder.
+
+        The result is their table, their boundary, and whether they are in 16 bits.
+        """
+        from ..neural.batching import pad
+
+        usable = [
+            (boundary, name, owner)
+            for name, (owner, boundary) in self.corpus.shared.get("boundaries", {}).items()
+            if boundary <= deepest and self._states_name(encoder, boundary) == name
+        ]
+        if not usable:
+            return None
+        boundary, name, owner = max(usable, key=lambda entry: entry[0])
+        network = self._network(owner)
+
+        def compute(batch: np.ndarray) -> list[bytes]:
+            ids, mask = pad(
+                self.tokens(batch), np.arange(len(batch)), network.padding, network.device
+            )
+            return network.stored_states(network.run(ids, mask, stop=boundary), mask)
+
+        return self._fill(name, rows, compute), boundary, network.dtype is not None
+
+    def vectors(
+        self, rows: np.ndarray, encoder: "Encoder", pooling: "Pooling", *, frozen: bool = True
+    ) -> np.ndarray:
+        """Shape (n_rows, width). Those of a `frozen` encoder are kept."""
+        if frozen:
+            name = data_digest(encoder["id"], pooling, self.n_prompt, *self._arithmetic)
+            table = self._table(name)
+            with self.corpus.store.lock(name):
+                if table.missing(self._keys(rows)):
+                    for block in self.corpus.store.load_all(name):
+                        table.add(block.items())
+                absent = rows[list(table.missing(self._keys(rows)).values())]
+                self._fill(name, absent, self._vector_maker(absent, encoder, pooling))
+                if len(absent) and self.corpus.store.folder:
+                    block = {key: table[key] for key in self._keys(absent)}
+                    self.corpus.store.save(f"{name}-{uuid.uuid4().hex}", block)
+            found = [table[key] for key in self._keys(rows)]
+        else:
+            found = self._in_batches(rows, self._vector_maker(rows, encoder, pooling))
+        return np.frombuffer(bytearray().join(found), np.float32).reshape(len(rows), -1)
+
+    def _vector_maker(
+        self, rows: np.ndarray, encoder: "Encoder", pooling: "Pooling"
+    ) -> Callable[[np.ndarray], list[bytes]]:
+        network = self._network(encoder) if len(rows) else None
+        source = network and self.states(rows, encoder, encoder["depth"])
+
+        def compute(batch: np.ndarray) -> list[bytes]:
+            assert network is not None
+            return [
+                row.tobytes() for row in self.pooled(network, batch, pooling, source).cpu().numpy()
+            ]
+
+        return compute
+
+    def _fill(
+        self, name: str, rows: np.ndarray, compute: Callable[[np.ndarray], list[bytes]]
+    ) -> Table:
+        table = self._table(name)
+
+        def compute_and_add(batch: np.ndarray) -> list[bytes]:
+            table.add(zip(self._keys(batch), compute(batch), strict=True))
+            return [b""] * len(batch)
+
+        with table.lock:
+            if absent := list(table.missing(self._keys(rows)).values()):
+                start = time.perf_counter()
+                self._in_batches(rows[absent], compute_and_add)
+                table.seconds += time.perf_counter() - start
+                self.seconds += time.perf_counter() - start
+                self.corpus.store.keep(name, table)
+        return table
+
+    def _in_batches(self, rows: np.ndarray, compute: Callable[[np.ndarray], Any]) -> list[bytes]:
+        from ..neural.batching import infer, lengths_of
+
+        lengths, reading = lengths_of(self.tokens(rows)), self.reading
+        return infer(lambda places: compute(rows[places]), lengths, reading.device, reading.verbose)
+
+    def _table(self, name: str) -> Table:
+        if name not in self.corpus.shared:
+            self.corpus.shared[name] = self.corpus.store.features(name, Table)
+        return self._tables.setdefault(name, self.corpus.shared[name])
+
+    def _keys(self, rows: np.ndarray) -> list[bytes]:
+        return [hashlib.blake2b(ids.data, digest_size=16).digest() for ids in self.tokens(rows)]
+
+    def _network(self, encoder: "Encoder") -> "Network":
+        from ..neural.network import loaded_network
+
+        return loaded_network(encoder, self.reading.device, self.reading.mixed_precision)
+
+    @property
+    def _arithmetic(self) -> tuple[str, str]:
+        from ..neural.devices import reduced_dtype
+
+        device = self.reading.device
+        return device.type, str(reduced_dtype(device) if self.reading.mixed_precision else None)
+
+    def _states_name(self, encoder: "Encoder", boundary: int) -> str:
+        from ..neural.encoder import lower_layers_id
+
+        if (key := (encoder["id"], boundary)) not in self._lower_ids:
+            self._lower_ids[key] = lower_layers_id(encoder, boundary)
+        return data_digest(self._lower_ids[key], *self._arithmetic)

@@ -1,0 +1,183 @@
+"""A light CSR matrix, whose few operations are compiled and release the GIL."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from .._core.compiled import kernel
+
+
+class SparseRows(NamedTuple):
+    """A row's cells stay in the order in which they were found, whatever its columns are called."""
+
+    indptr: np.ndarray  # int64
+    indices: np.ndarray  # int32
+    data: np.ndarray  # float32, or float64 for `MicroTCVectorizer`
+    n_columns: int
+
+    @classmethod
+    def from_dense(cls, cells: np.ndarray) -> Self:
+        matrix = sparse.csr_array(cells, dtype=np.float32)
+        return cls(matrix.indptr.astype(np.int64), matrix.indices, matrix.data, cells.shape[1])
+
+    @classmethod
+    def stack(cls, parts: list[Self], n_columns: int) -> Self:
+        if len(parts) == 1:
+            return parts[0]._replace(n_columns=n_columns)
+        lengths = np.concatenate([[0], *(part.lengths for part in parts)])
+        indices = np.concatenate([part.indices for part in parts])
+        return cls(lengths.cumsum(), indices, np.concatenate([p.data for p in parts]), n_columns)
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.indptr) - 1
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.indptr[1:] - self.indptr[:-1]
+
+    @property
+    def nbytes(self) -> int:
+        return self.indptr.nbytes + self.indices.nbytes + self.data.nbytes
+
+    def to_scipy(self) -> sparse.csr_matrix:
+        shape = self.n_rows, self.n_columns
+        return sparse.csr_matrix((self.data, self.indices, self.indptr), shape)
+
+    def select(self, rows: np.ndarray, new_columns: np.ndarray, n_columns: int) -> "SparseRows":
+        """Copy some rows. Column j becomes ``new_columns[j]``, or is left out if that is -1."""
+        size = self.lengths[rows].sum() + 1
+        indptr = np.zeros(len(rows) + 1, dtype=np.int64)
+        indices, data = np.empty(size, dtype=np.int32), np.empty(size, dtype=self.data.dtype)
+        _select(*self[:3], rows, new_columns, indptr, indices, data)
+        return SparseRows(indptr, indices[: indptr[-1]], data[: indptr[-1]], n_columns)
+
+    def frequencies(self, rows: np.ndarray, *, once_a_row: bool = True) -> np.ndarray:
+        """For each column, how many of some rows have it, or else the sum of its cells."""
+        totals = np.zeros(self.n_columns, dtype=np.int32)
+        _add_frequencies(*self[:3], rows, once_a_row, totals)
+        return totals
+
+    def dot(self, weights: np.ndarray) -> np.ndarray:
+        """The product with float32 weights of shape (n_columns, n_outputs)."""
+        product = np.zeros((self.n_rows, weights.shape[1]), dtype=np.float32)
+        _dot(*self[:3], np.ascontiguousarray(weights), product)
+        return product
+
+    def presence_totals(self, shares: "SparseRows") -> np.ndarray:
+        """Shape (n_columns, n_outputs): the sum of the `shares` of the rows that have a column."""
+        totals = np.zeros((self.n_columns, shares.n_columns), dtype=np.float32)
+        _add_shares(self.indptr, self.indices, *shares[:3], totals)
+        return totals
+
+    def rescale(self, weights: np.ndarray, *, binary: bool, norm: int) -> Self:
+        """In place, multiply the cells (or ones) by their columns' weights, if there are any.
+
+        Then divide each row by the sum of its cells as they were (`norm` 1), by its length
+        (2), or by nothing (0).
+        """
+        _rescale(*self[:3], weights, binary, norm)
+        return self
+
+
+def renumbering(kept: np.ndarray, n_columns: int) -> np.ndarray:
+    """The `new_columns` that leave the columns `kept`, in that order."""
+    new_columns = np.full(n_columns, -1, dtype=np.int32)
+    new_columns[kept] = np.arange(len(kept), dtype=np.int32)
+    return new_columns
+
+
+# Indices are cast to unsigned, which spares Numba's test for negative ones.
+@kernel
+def _select(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    rows: np.ndarray,
+    new_columns: np.ndarray,
+    out_indptr: np.ndarray,
+    out_indices: np.ndarray,
+    out_data: np.ndarray,
+) -> None:
+    size = np.uint64(0)
+    for place, row in enumerate(rows):
+        for cell in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            column = new_columns[np.uint32(indices[cell])]
+            out_indices[size], out_data[size] = column, data[cell]
+            size += np.uint64(column >= 0)
+        out_indptr[place + 1] = size
+
+
+@kernel
+def _add_frequencies(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    rows: np.ndarray,
+    once_a_row: bool,
+    totals: np.ndarray,
+) -> None:
+    for row in rows:
+        for cell in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            totals[np.uint32(indices[cell])] += 1 if once_a_row else int(data[cell])
+
+
+@kernel
+def _dot(
+    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, weights: np.ndarray, out: np.ndarray
+) -> None:
+    width = weights.shape[1]
+    for row in range(len(out)):
+        cells = range(np.uint64(indptr[row]), np.uint64(indptr[row + 1]))
+        if width < 8:  # Too narrow for vector instructions.
+            for output in range(width):
+                total = np.float32(0)
+                for cell in cells:
+                    total += data[cell] * weights[np.uint32(indices[cell]), output]
+                out[row, output] = total
+        else:
+            for cell in cells:
+                value, column = data[cell], np.uint32(indices[cell])
+                for output in range(width):
+                    out[row, output] += value * weights[column, output]
+
+
+@kernel
+def _add_shares(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    share_indptr: np.ndarray,
+    outputs: np.ndarray,
+    shares: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    for row in range(len(indptr) - 1):
+        for place in range(share_indptr[row], share_indptr[row + 1]):
+            output, share = np.uint32(outputs[place]), shares[place]
+            for cell in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+                totals[np.uint32(indices[cell]), output] += share
+
+
+@kernel
+def _rescale(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    weights: np.ndarray,
+    binary: bool,
+    norm: int,
+) -> None:
+    for row in range(len(indptr) - 1):
+        cells = range(np.uint64(indptr[row]), np.uint64(indptr[row + 1]))
+        total = squares = 0.0
+        for cell in cells:
+            count = 1.0 if binary else data[cell]
+            value = count * weights[np.uint32(indices[cell])] if len(weights) else count
+            data[cell] = value
+            total += count
+            squares += value * value
+        divisor = total if norm == 1 else squares**0.5 if norm == 2 else 0.0
+        if divisor > 0:
+            for cell in cells:
+                data[cell] *= 1 / divisor

@@ -1,0 +1,309 @@
+"""Question fitted models: which words decided, and which model is better."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from ._core.base import align, nested, per_class, widen
+from ._core.foreign import as_logits
+from ._core.params import SCORING, Rule, as_names, check_params, estimator_with
+from ._core.scoring import Metric, resamples
+from ._core.target import Target, read_target
+from ._core.validation import as_pandas, check_rows, is_frame, n_rows, read_texts
+from .ensemble.rejecting import RejectOptionClassifier
+from .text.characters import chars
+from .text.patterns import UNSPACED, token_pattern
+from .text.tidying import tidy
+
+__all__ = ["compare", "explain"]
+
+_MOST_DELETIONS = 400
+_MOST_CHARACTERS = 2_000_000
+_WORDS_SET_ASIDE = 2
+_RESAMPLES = 1_000
+
+#: A word's place: its column (None without a frame), start and end.
+_Span = tuple[Any, int, int]
+
+
+def explain(model: Any, texts: Any, *, label: Any = None) -> pd.DataFrame:
+    """Give each word's contribution: how far the log-odds of a class fall without it.
+
+    Strong words hide each other, so the strongest stays deleted while the others are measured
+    again, and then the second strongest too. Neither gets less than a word that it came before.
+
+    A word that recurs is deleted everywhere at once, and its places share the result. Chinese
+    and Japanese characters count singly, and Thai and its neighbours three letters at a time. In
+    a long document words are deleted in groups, and only the telling groups are taken apart;
+    the words of the others get equal shares.
+
+    Parameters
+    ----------
+    model : fitted classifier
+        Any that takes texts, with ``predict_proba`` or else ``decision_function``.
+    texts : list, array, Series or frame
+        What the model would be given.
+    label : scalar, default=None
+        The class or tag to explain. None is each text's predicted class, or its likeliest tag.
+
+    Returns
+    -------
+    DataFrame
+        One row for each word, in order: ``row``, the text's position; ``word``; its ``start``
+        and ``end`` in the text as given; ``contribution``; and the ``label`` that was explained.
+        For a frame there is also ``column``.
+
+    Examples
+    --------
+    >>> from stackensemble import NBSVMClassifier, inspection
+    >>> model = NBSVMClassifier().fit(["muy bueno", "so good", "muy malo", "so bad"], [1, 1, 0, 0])
+    >>> words = inspection.explain(model, ["Muy malo, so"])
+    >>> words.nlargest(1, "contribution")[["word", "start", "end"]].to_numpy().tolist()
+    [['malo', 4, 8]]
+    """
+    check_params("explain", {"model": estimator_with("predict")}, locals())
+    model = model._fitted_model() if isinstance(model, RejectOptionClassifier) else model
+    X = check_rows(texts)
+    cases = _Cases(model, as_pandas(X) if is_frame(X) else X)
+    rows = list(range(n_rows(X)))
+    classes = cases.classes_to_explain(label) if rows else []
+    plans = [_Deletions(cases.cells(row)) for row in rows]
+    while active := [(row, plan) for row, plan in zip(rows, plans, strict=True) if plan.pending]:
+        for batch in _batches(active):
+            asked = [(row, cells) for row, plan in batch for cells in plan.variants()]
+            odds = iter(cases.log_odds(asked, [classes[row] for row, _ in asked]))
+            for _, plan in batch:
+                plan.record([next(odds) for _ in range(len(plan.pending) + 1)])
+    found = [(row, *span, v) for row, plan in enumerate(plans) for span, v in plan.contributions()]
+    numbers = np.array([(row, start, end) for row, _, start, end, _ in found], int).reshape(-1, 3)
+    table = {"row": numbers[:, 0]} | ({"column": [f[1] for f in found]} if is_frame(X) else {})
+    return pd.DataFrame(
+        table
+        | {
+            "word": [plans[row].cells[column][start:end] for row, column, start, end, _ in found],
+            "start": numbers[:, 1],
+            "end": numbers[:, 2],
+            "contribution": np.array([f[-1] for f in found], dtype=float),
+            "label": np.asarray(model.classes_)[np.array(classes, int)[numbers[:, 0]]],
+        }
+    )
+
+
+def _batches(plans: list[tuple[int, "_Deletions"]]) -> list[list[tuple[int, "_Deletions"]]]:
+    sizes = np.cumsum([plan.size * len(plan.pending) for _, plan in plans]) // _MOST_CHARACTERS
+    starts = np.flatnonzero(np.diff(sizes, prepend=-1)).tolist()
+    return [plans[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True)]
+
+
+class _Cases:
+    """The user's rows, and a model's scores for altered copies of them."""
+
+    def __init__(self, model: Any, X: Any) -> None:
+        self.model, self.X = model, X
+        if not is_frame(X):
+            self.texts = {None: read_texts(X)}
+            return
+        named = [name for part in nested(model) for name in as_names(vars(part).get("columns"))]
+        strings = [name for name in X.columns if pd.api.types.infer_dtype(X[name]) == "string"]
+        names = [name for name in dict.fromkeys(named) if name in X.columns] or strings
+        self.texts = {name: read_texts(X[name]) for name in names}
+
+    def cells(self, row: int) -> dict[Any, str]:
+        return {name: texts[row] for name, texts in self.texts.items()}
+
+    def classes_to_explain(self, label: Any) -> list[int]:
+        predicted, classes = self.model.predict(self.X), np.asarray(self.model.classes_).tolist()
+        if label is not None:
+            if label not in classes:
+                raise ValueError(f"'label' must be one of {classes}. Got {label!r}.")
+            return [classes.index(label)] * n_rows(self.X)
+        if isinstance(predicted, np.ndarray) and predicted.ndim == 1:
+            return list(map(classes.index, predicted.tolist()))
+        return self._scores(self.X).argmax(axis=1).tolist()
+
+    def log_odds(self, asked: list[tuple[int, dict[Any, str]]], classes: list[int]) -> np.ndarray:
+        columns = {name: [cells[name] for _, cells in asked] for name in self.texts}
+        if not is_frame(self.X):
+            return self._scores(columns[None])[np.arange(len(asked)), classes]
+        X = self.X.iloc[[row for row, _ in asked]].reset_index(drop=True)
+        for name, cells in columns.items():
+            X[name] = cells
+        return self._scores(X)[np.arange(len(asked)), classes]
+
+    def _scores(self, X: Any) -> np.ndarray:
+        if hasattr(self.model, "predict_proba"):
+            return special.logit(np.clip(self.model.predict_proba(X), 1e-300, 1 - 1e-15))
+        scores = self.model.decision_function(X)
+        return per_class(scores[:, None], 2) * 2 if scores.ndim == 1 else scores
+
+
+class _Deletions:
+    """The groups of one row's distinct words that are still to be tried, and what is known."""
+
+    def __init__(self, cells: dict[Any, str]) -> None:
+        self.cells, self.size = cells, sum(map(len, cells.values())) + 1
+        self.spans: list[_Span] = []
+        places: dict[Any, list[int]] = {}
+        for column, text in cells.items():
+            for found in _word_pattern().finditer(text):
+                if word := tidy(found.group()).lower():
+                    places.setdefault((column, word), []).append(len(self.spans))
+                    self.spans.append((column, *found.span()))
+        self.places, self.effects = list(places.values()), np.zeros(len(places))
+        self.breadth = int(np.clip(_MOST_CHARACTERS // self.size, 8, _MOST_DELETIONS))
+        #: The strongest words, which stay deleted.
+        self.set_aside: list[int] = []
+        words = np.arange(len(places))
+        self.pending = np.array_split(words, min(self.breadth, len(words))) if len(words) else []
+
+    def variants(self) -> list[dict[Any, str]]:
+        """The row with the pending groups, and then without each."""
+        return [self._without([*self.set_aside, *words]) for words in [[], *self.pending]]
+
+    def _without(self, words: list[int]) -> dict[Any, str]:
+        pieces: dict[Any, list[str]] = {column: [] for column in self.cells}
+        done = dict.fromkeys(self.cells, 0)
+        for place in sorted(place for word in words for place in self.places[word]):
+            column, start, end = self.spans[place]
+            text = self.cells[column]
+            pieces[column] += [
+                text[done[column] : start],
+                "" if _is_unspaced()(text[start]) else " ",
+            ]
+            done[column] = end
+        return {c: "".join(pieces[c]) + text[done[c] :] for c, text in self.cells.items()}
+
+    def record(self, odds: list[float]) -> None:
+        effects = odds[0] - np.array(odds[1:])
+        for words, effect in zip(self.pending, effects, strict=True):
+            self.effects[words] = effect / len(words)
+        if len(self.places) * (1 + _WORDS_SET_ASIDE) <= self.breadth:
+            is_last = len(self.set_aside) == _WORDS_SET_ASIDE or len(effects) < 3
+            if is_last or effects.max() <= 0:
+                self.pending = []
+            else:
+                self.set_aside.append(self.pending.pop(effects.argmax())[0])
+            return
+        ranked = [self.pending[place] for place in np.argsort(-np.abs(effects), kind="stable")]
+        telling = [words for words in ranked if len(words) > 1][: self.breadth // 4]
+        self.pending = [part for w in telling for part in np.array_split(w, min(4, len(w)))]
+
+    def contributions(self) -> list[tuple[_Span, float]]:
+        values = np.zeros(len(self.spans))
+        for rank, word in reversed(list(enumerate(self.set_aside))):
+            later = np.delete(self.effects, self.set_aside[: rank + 1]).max()
+            self.effects[word] = max(self.effects[word], later + 1e-9)
+        for places, effect in zip(self.places, self.effects, strict=True):
+            values[places] = effect / len(places)
+        return list(zip(self.spans, values.tolist(), strict=True))
+
+
+@cache
+def _word_pattern() -> re.Pattern[str]:
+    letter, mark = f"[{chars('word', without=UNSPACED)}]", f"[{chars('mark')}]*+"
+    syllable = f"(?:[{chars('southeast_asian')}]{mark}){{1,3}}"
+    word = f"{letter}++(?:['’\u00ad\u200b]{letter}++)*+"
+    return re.compile(
+        rf"{token_pattern('emoji')}|{word}|{syllable}|[{chars('han_kana')}]{mark}|(\S)\1*"
+    )
+
+
+@cache
+def _is_unspaced() -> Callable[[str], Any]:
+    return re.compile(f"[{chars(*UNSPACED)}]").match
+
+
+def compare(
+    models: Mapping[Any, Any], X: Any, y: Any, *, scoring: Any = "f1_macro"
+) -> pd.DataFrame:
+    """Score fitted models on the same rows, and test each against the best.
+
+    Parameters
+    ----------
+    models : dict
+        Fitted classifiers, by name.
+    X, y
+        Rows that none of them was fitted on, and their labels or tags.
+    scoring : str or scorer, default="f1_macro"
+        The metric.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by name, best first: ``score``; ``score_low`` and ``score_high``, a 95% bootstrap
+        interval; and ``p_value``, the chance of so large a gap to the best if the two were
+        alike, from 1,000 random swaps of their answers. It is not corrected for the number of
+        models, and is 1 for the best.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyClassifier
+    >>> from stackensemble import NBSVMClassifier, inspection
+    >>> from stackensemble.datasets import load_sample_reviews
+    >>> texts, labels = load_sample_reviews(target="type", return_X_y=True)
+    >>> models = {"guess": DummyClassifier(), "nbsvm": NBSVMClassifier()}
+    >>> models = {name: m.fit(texts[:200], labels[:200]) for name, m in models.items()}
+    >>> inspection.compare(models, texts[200:], labels[200:]).p_value.round(2).to_dict()
+    {'nbsvm': 1.0, 'guess': 0.0}
+    """
+    fitted = estimator_with("predict").accepts
+    rule = Rule(
+        "a dict from a name to a fitted classifier",
+        lambda value: isinstance(value, Mapping) and value and all(map(fitted, value.values())),
+    )
+    check_params("compare", {"models": rule, "scoring": SCORING}, locals())
+    if not n_rows(X := check_rows(X)):
+        raise ValueError("X has no rows to compare the models on.")
+    truth, answers, measure = _answers(models, X, read_target(y, n_rows(X)), scoring)
+    rows, generator = np.arange(len(truth)), np.random.default_rng(0)
+    scores = {name: measure(truth.values, said) for name, said in answers.items()}
+    best = max(scores, key=scores.__getitem__)
+    table = {}
+    for name, said in answers.items():
+        draws = (rows.repeat(repeats) for repeats in resamples(truth.strata(), rows, _RESAMPLES))
+        low, high = np.quantile([measure(truth.values[d], said[d]) for d in draws], [0.025, 0.975])
+        as_large = 0
+        for _ in range(0 if name == best else _RESAMPLES):
+            swap = (generator.random(len(rows)) < 0.5).reshape(-1, *[1] * (said.ndim - 1))
+            pair = np.where(swap, said, answers[best]), np.where(swap, answers[best], said)
+            gap = measure(truth.values, pair[0]) - measure(truth.values, pair[1])
+            as_large += abs(gap) >= scores[best] - scores[name] - 1e-12
+        p_value = 1.0 if name == best else (as_large + 1) / (_RESAMPLES + 1)
+        table[name] = scores[name], min(low, scores[name]), max(high, scores[name]), p_value
+    columns = ["score", "score_low", "score_high", "p_value"]
+    frame = pd.DataFrame.from_dict(table, orient="index", columns=columns).rename_axis("model")
+    return frame.sort_values("score", ascending=False, kind="stable")
+
+
+def _answers(
+    models: Mapping[Any, Any], X: Any, truth: Target, scoring: Any
+) -> tuple[Target, dict[Any, np.ndarray], Callable[[np.ndarray, np.ndarray], float]]:
+    """The truth over every class that occurs; each model's labels or logits; and their metric."""
+    predictions = {name: model.predict(X) for name, model in models.items()}
+    for predicted in predictions.values():
+        truth = align(predicted, truth)[1]
+    if not truth.multilabel:
+        known = [np.asarray(getattr(model, "classes_", truth.classes)) for model in models.values()]
+        classes = np.unique(np.concatenate([truth.classes, *known]))
+        truth = replace(truth, classes=classes, values=classes.searchsorted(truth.to_user()))
+    metric = Metric(scoring, truth)
+    metric.check(weighted=False)
+    if metric.needs_only_labels:
+        said = {name: align(p, truth)[0].values for name, p in predictions.items()}
+        return truth, said, metric.of_predictions
+    logits = {}
+    for name, model in models.items():
+        method = "predict_proba" if hasattr(model, "predict_proba") else "decision_function"
+        scores, own = getattr(model, method)(X), np.asarray(model.classes_)
+        scores = per_class(scores[:, None], 2) if scores.ndim == 1 else scores
+        if truth.multilabel and truth.form in ("array", "sparse"):
+            own = truth.classes
+        scores = widen(scores, own, truth.classes, margins=method == "decision_function")
+        logits[name] = as_logits(scores, method, truth.multilabel)
+    return truth, logits, metric

@@ -1,0 +1,218 @@
+"""One linear SVM for each class, on sparse features, by dual coordinate descent.
+
+All classes are solved in the same passes over the rows, with the weights stored feature by
+feature, so each row's cells are read once for all of them. The problem is liblinear's: squared
+hinge loss, and an intercept that is regularised like a feature of value 1.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from .._core.base import per_class
+from .._core.compiled import kernel
+from .._core.persistence import Record
+from .._core.target import Target
+from ..features.sparse_rows import SparseRows, renumbering
+from .base import TextClassifier
+
+#: From this many rows on, a token must be in two of them: the rest triple the model for nothing.
+ROWS_TO_DROP_SINGLETONS = 1_100
+
+#: Given some classes and some columns, the square of the factor by which each class's SVM sees
+#: each column, of shape (n_columns, n_classes).
+SquaredScales = Callable[[np.ndarray, np.ndarray | slice], np.ndarray]
+
+_TOLERANCE = 0.05
+_MOST_PASSES = 200
+_MOST_DENSE_CLASSES = 200
+_BLOCK = 8
+_WEIGHTS_FOR_A_CLASS = 1_000
+
+
+@dataclass(frozen=True)
+class LinearModel(Record, tag="linear model"):
+    """`coef` has shape (n_features, n_outputs), or is the arrays of such a CSR matrix."""
+
+    coef: np.ndarray | tuple[np.ndarray, np.ndarray, np.ndarray]
+    intercept: np.ndarray
+
+    def reordered(self, order: np.ndarray) -> "LinearModel":
+        """The same model, for features in another order."""
+        if isinstance(self.coef, np.ndarray):
+            return LinearModel(self.coef.take(order, axis=0), self.intercept)
+        coef = sparse.csr_array(self.coef, (len(order), len(self.intercept)))[order]
+        return LinearModel((coef.data, coef.indices, coef.indptr), self.intercept)
+
+    def margins(self, features: SparseRows, n_classes: int) -> np.ndarray:
+        if isinstance(self.coef, np.ndarray):
+            return per_class(features.dot(self.coef) + self.intercept, n_classes)
+        coef = sparse.csr_array(self.coef, (features.n_columns, len(self.intercept)))
+        return (features.to_scipy() @ coef).toarray() + self.intercept
+
+
+class MarginClassifier(TextClassifier):
+    """Its scores are SVM margins, which are roughly calibrated after a fixed scaling."""
+
+    def _to_logits(self, scores: np.ndarray) -> np.ndarray:
+        n_classes = 2 if self._multilabel else len(self.classes_)
+        return scores * (2.5 if n_classes == 2 else 1.2 * np.log(n_classes) + 0.8)
+
+
+def fit_svms(
+    features: SparseRows,
+    target: Target,
+    costs: np.ndarray,
+    seed: int,
+    squared_scales: SquaredScales | None = None,
+) -> LinearModel:
+    """Fit each class against the rest. `costs` is C times `TextClassifier._loss_weights`."""
+    binary = target.n_classes == 2 and not target.multilabel
+    classes, generator = np.arange(binary, target.n_classes), np.random.default_rng(seed)
+    costs = np.broadcast_to(costs, (len(target), target.n_classes))
+    if len(classes) <= _MOST_DENSE_CLASSES:
+        # Vector instructions take whole blocks, so a few classes are solved twice.
+        padding = -len(classes) % _BLOCK if len(classes) > 2 * _BLOCK else 0
+        padded = np.resize(classes, len(classes) + padding)
+        scales = squared_scales and squared_scales(padded, slice(None))
+        truth = target.indicator(padded)
+        coef, intercept = _solve(features, truth, costs[:, padded], scales, generator)
+        return LinearModel(coef[:, : len(classes)], intercept[: len(classes)])
+
+    blocks, intercepts = [], []
+    frequencies = features.frequencies(np.arange(features.n_rows))
+    for block in np.array_split(classes, -(-len(classes) // _BLOCK)):
+        truth = target.indicator(block)
+        rows, weights = _rival_rows(features, truth, frequencies, generator)
+        columns = np.flatnonzero(features.frequencies(rows) > 0)
+        part = features.select(rows, renumbering(columns, features.n_columns), len(columns))
+        scales = squared_scales and squared_scales(block, columns)
+        block_costs = costs[np.ix_(rows, block)] * weights[:, None]
+        coef, intercept = _solve(part, truth[rows], block_costs, scales, generator)
+        blocks.append(_strongest(coef, columns, frequencies))
+        intercepts.append(intercept)
+    whole = sparse.hstack(blocks, format="csc").tocsr()
+    return LinearModel((whole.data, whole.indices, whole.indptr), np.concatenate(intercepts))
+
+
+def _rival_rows(
+    features: SparseRows, truth: np.ndarray, frequencies: np.ndarray, generator: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Some classes' own rows, those most like them, and a sample that stands for all the rest."""
+    totals = features.presence_totals(SparseRows.from_dense(truth))
+    totals /= np.sqrt(np.maximum(frequencies, 1, dtype=np.float32))[:, None]
+    likeness, near = np.ascontiguousarray(features.dot(totals).T), truth.sum(axis=1) > 0
+    for scores, size in zip(likeness, truth.sum(axis=0), strict=True):
+        n_near = min(20 + 4 * size, len(scores))
+        near[np.argpartition(-scores, n_near - 1)[:n_near]] = True
+    share = min(1, max(200, near.sum() / 2) / len(near))
+    rows = np.flatnonzero(near | (generator.random(len(near)) < share))
+    return rows, np.where(near[rows], 1, 1 / share)
+
+
+def _strongest(coef: np.ndarray, columns: np.ndarray, frequencies: np.ndarray) -> sparse.csc_array:
+    """Each class's weights that move the most margins, among all the features."""
+    effect = np.square(coef.T) * frequencies[columns].astype(np.float32)
+    n_kept = min(_WEIGHTS_FOR_A_CLASS, len(columns))
+    kept = np.argpartition(-effect, max(n_kept - 1, 0), axis=1)[:, :n_kept]
+    values = np.take_along_axis(coef.T, kept, axis=1).ravel()
+    starts = np.arange(len(kept) + 1, dtype=np.int32) * n_kept
+    cells = values, columns[kept].ravel().astype(np.int32), starts
+    return sparse.csc_array(cells, (len(frequencies), len(kept)))
+
+
+def _solve(
+    features: SparseRows,
+    truth: np.ndarray,
+    costs: np.ndarray,
+    squared_scales: np.ndarray | None,
+    generator: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The weights, of shape (n_features, n_outputs), and the intercepts."""
+    coef = np.zeros((features.n_columns, truth.shape[1]), dtype=np.float32)
+    intercept = np.zeros(truth.shape[1], dtype=np.float32)
+    # For each row and output: its dual variable, its squared length once known, and 1 / 2C.
+    duals, lengths = np.zeros((2, *truth.shape), dtype=np.float32)
+    state = duals, lengths, np.ascontiguousarray(0.5 / np.maximum(costs, 1e-20), dtype=np.float32)
+    scales = np.empty((0, 0), dtype=np.float32) if squared_scales is None else squared_scales
+    truth = np.ascontiguousarray(truth)
+    for _ in range(_MOST_PASSES):
+        order = generator.permutation(features.n_rows)
+        if _descend(*features[:3], truth, scales, order, *state, coef, intercept) < _TOLERANCE:
+            break
+    return coef, intercept.astype(float)
+
+
+@kernel
+def _descend(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    truth: np.ndarray,
+    scales: np.ndarray,
+    order: np.ndarray,
+    duals: np.ndarray,
+    lengths: np.ndarray,
+    softness: np.ndarray,
+    coef: np.ndarray,
+    intercept: np.ndarray,
+) -> float:
+    """Make one pass, and return the root mean square of the gradients that it acted on."""
+    width, is_scaled = len(intercept), len(scales) > 0
+    margins, steps = np.empty(width, dtype=np.float32), np.empty(width, dtype=np.float32)
+    violation, n_steps = 0.0, 0
+    for row in order:
+        columns, values = (
+            indices[indptr[row] : indptr[row + 1]],
+            data[indptr[row] : indptr[row + 1]],
+        )
+        if lengths[row, 0] == 0:
+            if is_scaled:
+                _sum_rows(columns, values * values, scales, lengths[row])
+            else:
+                lengths[row] = (values * values).sum()
+            lengths[row] += 1
+        _sum_rows(columns, values, coef, margins)
+        n_moved = 0
+        for output in range(width):
+            sign, dual = 1 if truth[row, output] else -1, duals[row, output]
+            margin = sign * (margins[output] + intercept[output])
+            curvature = lengths[row, output] + softness[row, output]
+            change = max(-dual, (1 - margin - dual * softness[row, output]) / curvature)
+            duals[row, output] += change
+            violation += (change * curvature) ** 2
+            steps[output] = sign * change
+            intercept[output] += steps[output]
+            n_moved += change != 0
+        n_steps += n_moved
+        if width >= 16 and n_moved > width / 16:  # Then vector instructions pay.
+            for cell in range(len(columns)):
+                column, value = np.uint32(columns[cell]), values[cell]
+                for output in range(width):
+                    scale = scales[column, output] if is_scaled else np.float32(1)
+                    coef[column, output] += steps[output] * value * scale
+            continue
+        for output in range(width):
+            step = steps[output]
+            for cell in range(len(columns) if step else 0):
+                column = np.uint32(columns[cell])
+                scale = scales[column, output] if is_scaled else np.float32(1)
+                coef[column, output] += step * values[cell] * scale
+    return (violation / max(n_steps, 1)) ** 0.5
+
+
+@kernel
+def _sum_rows(rows: np.ndarray, factors: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
+    """``factors @ table[rows]``. Four rows at a time, so that the sums are seldom stored."""
+    out[:], n_fours = 0, len(rows) // 4 * 4
+    for i in range(0, n_fours, 4):
+        a, b = np.uint32(rows[i]), np.uint32(rows[i + 1])
+        c, d = np.uint32(rows[i + 2]), np.uint32(rows[i + 3])
+        u, v, w, x = factors[i], factors[i + 1], factors[i + 2], factors[i + 3]
+        for j in range(len(out)):
+            out[j] += u * table[a, j] + v * table[b, j] + w * table[c, j] + x * table[d, j]
+    for i in range(n_fours, len(rows)):
+        for j in range(len(out)):
+            out[j] += factors[i] * table[rows[i], j]

@@ -1,0 +1,237 @@
+"""What the neural members share, none of which needs torch to be imported."""
+
+import re
+import sys
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
+
+from .._core.base import clone_member, draw_seed, per_class
+from .._core.params import (
+    BOOLEAN,
+    CLASS_WEIGHT,
+    NON_NEGATIVE,
+    NONE,
+    PATH,
+    POSITIVE,
+    SEED,
+    SHARE,
+    STRING,
+    VERBOSE,
+    Rule,
+    estimator_with,
+    integer,
+    one_of,
+)
+from .._core.splitting import Splitter, stratified_order
+from .._core.target import Target
+from ..features.copies import find_copies
+from ..features.corpus import Corpus
+from ..features.encoded import Encoded, Reading
+from .base import OutOfTimeError, TextClassifier, TrainingSet, paced
+
+if TYPE_CHECKING:
+    from ..neural.encoder import Encoder
+    from ..neural.pooling import Pooling
+    from ..neural.training import History, Options, Targets
+
+DEFAULT_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+DEVICE = Rule(
+    "'auto', 'cpu', 'cuda', 'cuda:N', 'mps' or 'xpu'",
+    lambda value: re.fullmatch(r"auto|cpu|(cuda|mps|xpu)(:\d+)?", str(value)),
+)
+ENCODER_RULES = {
+    "model": Rule("a Hugging Face model's name or folder", PATH.accepts),
+    "revision": STRING | NONE,
+    "max_length": integer(3),
+    "device": DEVICE,
+    "verbose": VERBOSE,
+}
+READING_RULES = ENCODER_RULES | {
+    "pooling": one_of("auto", "mean", "cls", "max", "lasttoken"),
+    "prompt": STRING | NONE,
+    "mixed_precision": BOOLEAN,
+}
+TRAINING_RULES = {
+    "epochs": integer(1),
+    "batch_size": integer(1),
+    "learning_rate": POSITIVE,
+    "weight_decay": NON_NEGATIVE,
+    "warmup": SHARE | integer(0),
+    "schedule": one_of("linear", "cosine", "constant"),
+    "max_grad_norm": POSITIVE | NONE,
+    "validation_fraction": SHARE,
+    "device": DEVICE,
+    "random_state": SEED,
+    "verbose": VERBOSE,
+}
+CLASSIFIER_RULES = TRAINING_RULES | {
+    "label_smoothing": SHARE,
+    "class_weight": CLASS_WEIGHT,
+    "patience": integer(1) | NONE,
+}
+NETWORK_RULES = CLASSIFIER_RULES | {
+    "extra_features": estimator_with("fit", "transform") | NONE,
+    "mixed_precision": BOOLEAN,
+}
+
+
+class EncoderMixin:
+    """For estimators whose ``model`` names files outside their parameters."""
+
+    model: Any
+    revision: str | None
+    pooling: str
+    prompt: str | None
+    max_length: int
+    mixed_precision: bool
+    device: str
+    verbose: bool | str
+    encoder_: "Encoder"
+    pooling_: "Pooling"
+    prompt_: str
+    uses_all_cores = True
+    _chunk_characters = 100_000
+
+    def external_state(self) -> str:
+        """Identify the weights that ``model`` names now, so that reuse can tell if they change."""
+        return (getattr(self, "encoder_", None) or self._load())["id"]
+
+    def _load(self) -> "Encoder":
+        from ..neural.devices import pick_device
+        from ..neural.encoder import load_encoder
+
+        pick_device(self.device)
+        return load_encoder(self.model, self.revision)
+
+    def _choose_pooling(self, whole: "Encoder", depth: int) -> "Pooling":
+        """A model's own description is of its last layer."""
+        from ..neural.pooling import check_followable, plain_pooling
+
+        if self.pooling == "auto" and depth == whole["depth"]:
+            return check_followable(whole["pooling"])
+        return plain_pooling("mean" if self.pooling == "auto" else self.pooling)
+
+    def _encoded(self, corpus: Corpus, encoder: "Encoder", boundary: int = 0) -> Encoded:
+        from ..neural.devices import pick_device
+
+        prompt = vars(self).get("prompt_", self.prompt)
+        reading = Reading(
+            encoder["prompt"] if prompt is None else prompt,
+            int(self.max_length),
+            pick_device(self.device, fitting=False),
+            bool(self.mixed_precision),
+            self.verbose,
+        )
+        return Encoded(corpus, encoder, reading, boundary)
+
+    def _prior_weight(self, rows_a_class: float) -> float:
+        """With few rows, what it learnt in pre-training outweighs all the n-gram members."""
+        return 2 + 9 * 30 / (rows_a_class + 30)
+
+    def _startup_seconds(self) -> float:
+        return 3.0 if "transformers.modeling_utils" in sys.modules else 10.0
+
+
+class NeuralClassifier(TextClassifier):
+    extra_features: Any
+    random_state: Any
+    uses_all_cores = True
+
+    def _startup_seconds(self) -> float:
+        return 1.0 if "transformers" in sys.modules else 5.0
+
+    def _training_setup(
+        self, corpus: Corpus, training: TrainingSet, **options: Any
+    ) -> tuple["Targets", "Options"]:
+        from ..neural.training import Options, Targets
+
+        target, seed = training.target, draw_seed(self.random_state)
+        copies = find_copies(corpus)[training.rows]
+        splitter = Splitter(target.strata(), copies, training.groups, seed)
+        params = vars(self) | options | {"deadline": training.deadline}
+        return Targets(target, self._loss_weights(training), splitter), Options.from_params(params)
+
+    def _rows_in_time(self, training: TrainingSet, prepare: Any, deadline: float) -> TrainingSet:
+        """Call `prepare` on the training rows, or on as many as there is time for."""
+        if deadline == np.inf:
+            prepare(training.rows)
+            return training
+        order, n_done = stratified_order(training.target.strata(), 0), 0
+        for places in paced(order, deadline):
+            prepare(training.rows[places])
+            n_done += len(places)
+        part = training.take(np.sort(order[:n_done]))
+        if not n_done or not (part.target.multilabel or part.target.counts().all()):
+            raise OutOfTimeError
+        if n_done < len(order):
+            self._note_cut(f"{n_done:,} of {len(order):,} rows")
+        return part
+
+    def _record(self, history: "History") -> None:
+        self.history_ = history
+        if "steps" in history[-1]:
+            self._note_cut(f"only {history[-1]['steps']} steps")
+
+    def _fit_extra(self, corpus: Corpus, training: TrainingSet) -> np.ndarray:
+        self.extra_features_, texts = None, corpus.take(training.rows).texts
+        if self.extra_features is not None:
+            labels = training.target.to_sklearn()
+            self.extra_features_ = clone_member(self.extra_features).fit(texts, labels)
+        values = self._raw_extra(texts)
+        self.extra_scaling_ = standard_scaling(values)
+        return rescale(values, self.extra_scaling_)
+
+    def _extra(self, texts: list[str]) -> np.ndarray:
+        return rescale(self._raw_extra(texts), self.extra_scaling_)
+
+    def _raw_extra(self, texts: list[str]) -> np.ndarray:
+        if self.extra_features_ is None:
+            return np.empty((len(texts), 0))
+        values = self.extra_features_.transform(texts)
+        values = np.asarray(values.toarray() if sparse.issparse(values) else values, dtype=float)
+        if not np.isfinite(values).all():
+            raise ValueError("'extra_features' gave a missing or infinite value.")
+        return values.reshape(len(texts), -1)
+
+
+def fit_logistic(
+    vectors: np.ndarray, target: Target, weights: np.ndarray, C: float | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The (weights, bias) of logistic regression, with a column for each class or tag."""
+
+    def fit(labels: np.ndarray, row_weights: np.ndarray, n_classes: int) -> np.ndarray:
+        if (labels == labels[0]).all():  # A tag that all or none of these rows have.
+            return np.append(
+                np.zeros(vectors.shape[1]), np.log(len(labels) + 1) * (2 * labels[0] - 1)
+            )[:, None]
+        strength = C or max(1, n_classes / 5) / vectors.shape[1]
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The number of unique classes is greater")
+            model = LogisticRegression(C=strength, max_iter=2000).fit(vectors, labels, row_weights)
+        return np.vstack([model.coef_.T, model.intercept_])
+
+    with threadpool_limits(1):  # So that the result is the same in any worker.
+        if target.multilabel:
+            cells = zip(
+                target.values.T, np.broadcast_to(weights, target.values.shape).T, strict=True
+            )
+            layer = np.hstack([fit(has_tag.astype(int), own, 20) for has_tag, own in cells])
+        else:
+            layer = per_class(fit(target.values, weights[:, 0], target.n_classes), target.n_classes)
+    return layer[:-1], layer[-1]
+
+
+def standard_scaling(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The (offset, width) of each column that gives it mean 0 and variance 1."""
+    return values.mean(axis=0), values.std(axis=0)
+
+
+def rescale(values: np.ndarray, scaling: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    offset, width = scaling
+    return ((values - offset) / np.where(width > 1e-6, width, 1)).astype(np.float32)

@@ -1,0 +1,353 @@
+"""A fine-tuned transformer encoder."""
+
+import math
+import os
+import time
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from .._core.base import draw_seed
+from .._core.params import BOOLEAN, NONE, POSITIVE, Rule, integer
+from .._core.splitting import stratified_order
+from ..features.corpus import Corpus
+from ..features.encoded import Encoded
+from ..text.tidying import tidy
+from ._class_names import (
+    DESCRIPTIONS,
+    ClassNames,
+    check_descriptions,
+    phrases_for,
+)
+from ._neural import (
+    DEFAULT_ENCODER,
+    NETWORK_RULES,
+    READING_RULES,
+    EncoderMixin,
+    NeuralClassifier,
+    fit_logistic,
+)
+from .base import TrainingSet, paced
+
+if TYPE_CHECKING:
+    from ..neural.encoder import Encoder
+    from ..neural.fine_tuning import Head
+
+#: Below this many rows, tuning refines the frozen encoder's head only a little. A stack's folds
+#: then use that head alone, at a hundredth of the cost.
+_FEW_ROWS = 1_000
+_FEWEST_STEPS = 40
+#: By so many rows a class, the frozen encoder's last layer and the class names add nothing.
+_MOST_ROWS_A_CLASS = 48
+
+
+class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
+    """Fine-tune any Hugging Face encoder, or only its top layers, under a linear output layer.
+
+    The table of token vectors stays frozen, and is held once however many models use it. By
+    default the output layer starts as logistic regression on the frozen encoder, so a handful of
+    rows is enough.
+
+    Parameters
+    ----------
+    model : str or path, default="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+        The encoder's name on the Hugging Face Hub, or its folder.
+    n_layers : int, default=None
+        Keep only this many of its first layers. None keeps them all.
+    trainable_layers : int, default=None
+        How many of the top layers learn, without dropout. The others run once for each text,
+        whatever the epochs, folds and candidates. None trains all, with dropout.
+    descriptions : "labels", dict or None, default=None
+        Below 48 rows a class, also consult the last layer of the whole frozen encoder: through
+        logistic regression, and through what the classes mean, if the rows bear that out.
+        "labels" reads the labels as words. A dict gives some labels a phrase, or a list of them.
+    pooling, prompt, revision
+        As in `BertEmbedder`, except that a model's dense layers are left out.
+    quantize : bool, default=False
+        Keep the table of token vectors in a byte for each weight, which more than halves a
+        multilingual model.
+    extra_features : transformer, default=None
+        Turns texts into numbers, as `RuleFeatures` does. They are standardised and joined to
+        the text's vector before the output layer.
+    max_length : int, default=128
+        Texts are cut to this many tokens, or to the model's own limit if that is lower.
+    epochs : int, default=None
+        The most passes over the training rows. None is 2 with ``trainable_layers`` and 3
+        without, one more with over 20 classes, and on few rows enough for 40 updates.
+    batch_size : int, default=32
+        Rows for each update. They are run in pieces of similar length, so memory hardly
+        depends on it.
+    learning_rate : float, default=None
+        AdamW's peak rate, with an output layer that starts at random. None starts it from the
+        frozen encoder, and suits the rate to the model's width and the layers that learn.
+    weight_decay : float, default=0.01
+        AdamW's decay, on matrices only.
+    warmup : float or int, default=0.1
+        How long the rate rises: a share of all steps if below 1, else a number of steps.
+    schedule : {"linear", "cosine", "constant"}, default="linear"
+        How the rate falls afterwards.
+    label_smoothing : float, default=0.0
+        The share of each label that is spread over all classes.
+    class_weight : dict or "balanced", default=None
+        A weight for each class.
+    max_grad_norm : float or None, default=1.0
+        Gradients are clipped to this norm.
+    validation_fraction : float, default=0.1
+        The share of rows set aside to choose the best epoch, if that makes 20 rows or more.
+    patience : int or None, default=2
+        Stop after this many epochs without a lower validation loss.
+    mixed_precision : bool, default=True
+        Compute in 16 bits on CUDA and on processors with native bfloat16, if the model allows.
+    device : str, default="auto"
+        A torch device. "auto" takes a GPU if there is one.
+    random_state : int, RandomState or None, default=0
+        Seeds the output layer, dropout, the order of rows and the validation split.
+    verbose : bool or "auto", default="auto"
+        Show progress. "auto" does so for long work in a terminal or a notebook.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The labels, sorted.
+    history_ : list of dict
+        For each epoch, its ``loss`` and, with validation rows, its ``validation_loss``.
+
+    Examples
+    --------
+    >>> from stackensemble import FineTunedBertClassifier, RuleFeatures
+    >>> FineTunedBertClassifier(n_layers=4, extra_features=RuleFeatures())
+    FineTunedBertClassifier(extra_features=RuleFeatures(), n_layers=4)
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = (
+        READING_RULES
+        | NETWORK_RULES
+        | dict.fromkeys(["n_layers", "trainable_layers", "epochs"], integer(1) | NONE)
+        | {"learning_rate": POSITIVE | NONE, "descriptions": DESCRIPTIONS, "quantize": BOOLEAN}
+    )
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] = DEFAULT_ENCODER,
+        *,
+        n_layers: int | None = None,
+        trainable_layers: int | None = None,
+        descriptions: Any = None,
+        pooling: str = "auto",
+        prompt: str | None = None,
+        revision: str | None = None,
+        quantize: bool = False,
+        extra_features: Any = None,
+        max_length: int = 128,
+        epochs: int | None = None,
+        batch_size: int = 32,
+        learning_rate: float | None = None,
+        weight_decay: float = 0.01,
+        warmup: float = 0.1,
+        schedule: str = "linear",
+        label_smoothing: float = 0.0,
+        class_weight: Any = None,
+        max_grad_norm: float | None = 1.0,
+        validation_fraction: float = 0.1,
+        patience: int | None = 2,
+        mixed_precision: bool = True,
+        device: str = "auto",
+        random_state: Any = 0,
+        verbose: bool | str = "auto",
+    ) -> None:
+        self.model = model
+        self.n_layers = n_layers
+        self.trainable_layers = trainable_layers
+        self.descriptions = descriptions
+        self.pooling = pooling
+        self.prompt = prompt
+        self.revision = revision
+        self.quantize = quantize
+        self.extra_features = extra_features
+        self.max_length = max_length
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.warmup = warmup
+        self.schedule = schedule
+        self.label_smoothing = label_smoothing
+        self.class_weight = class_weight
+        self.max_grad_norm = max_grad_norm
+        self.validation_fraction = validation_fraction
+        self.patience = patience
+        self.mixed_precision = mixed_precision
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _check_classes(self, classes: np.ndarray) -> None:
+        super()._check_classes(classes)
+        check_descriptions(self.descriptions, classes)
+
+    def _load(self) -> "Encoder":
+        whole = super()._load()
+        from ..neural.encoder import quantized
+
+        return quantized(whole) if self.quantize else whole
+
+    def _featurise(self, corpus: Corpus) -> Encoded:
+        whole = self._load()
+        from ..neural.encoder import first_layers
+        from ..neural.hub import check_depth
+
+        encoder = first_layers(whole, check_depth(self.n_layers, whole["depth"]))
+        encoded = self._encoded(corpus, encoder, self._first_trained(encoder) or 0)
+        encoded.warn_of_cut_texts()
+        return encoded
+
+    def _first_trained(self, encoder: "Encoder") -> int | None:
+        return self.trainable_layers and max(0, int(encoder["depth"] - self.trainable_layers))
+
+    def _learn(self, features: Encoded, training: TrainingSet) -> None:
+        from ..neural.fine_tuning import unstandardised
+
+        whole, base = self._load(), features.encoder
+        self.encoder_, self.prompt_, self.boundary_ = (
+            base,
+            features.reading.prompt,
+            features.boundary,
+        )
+        self.pooling_ = self._choose_pooling(whole, base["depth"]) | {"steps": []}
+        is_few = training.full_size < _FEW_ROWS and self.learning_rate is None
+        if features.boundary:  # Running the frozen layers costs about as much as an epoch.
+            until = _part_way(training.deadline, 0.3 if is_few else 0.4)
+            training = self._rows_in_time(
+                training, lambda rows: features.states(rows, base, features.boundary), until
+            )
+        extra = self._fit_extra(features.corpus, training)
+        head = self._initial_head(features, training, extra)
+        self.output_layer_, self.history_ = unstandardised(head), []
+        self._consult_whole_encoder(features, training, whole)
+        if is_few and training.is_fold and self.epochs is None:
+            return
+        self._tune(features, training, extra, head)
+        if is_few and time.time() < training.deadline:
+            # Keep the frozen head's scale, for which the names and a stack were calibrated.
+            rows = training.rows[stratified_order(training.target.strata(), 0)[:128]]
+            weights, bias = self.output_layer_
+            pooled = slice(len(weights) - extra.shape[1])
+            frozen = features.vectors(rows, base, self.pooling_) @ unstandardised(head)[0][pooled]
+            tuned = self._vectors(features, rows) @ weights[pooled]
+            factor = min(1, _spread(frozen) / max(_spread(tuned), 1e-9)) or 1
+            self.output_layer_ = weights * factor, bias * factor
+
+    def _initial_head(self, features: Encoded, training: TrainingSet, extra: np.ndarray) -> "Head":
+        from ..neural.fine_tuning import Head
+
+        k, order = training.target.n_classes, stratified_order(training.target.strata(), 0)
+
+        def inputs(places: np.ndarray) -> np.ndarray:
+            vectors = features.vectors(training.rows[places], self.encoder_, self.pooling_)
+            return np.hstack([vectors, extra[places]])
+
+        if self.learning_rate is not None:
+            width = inputs(order[:1]).shape[1]
+            draws = np.random.default_rng(draw_seed(self.random_state)).uniform(-1, 1, (width, k))
+            return Head((draws / width**0.5, np.zeros(k)), np.zeros(width), np.ones(width))
+        order = order[: max(_FEW_ROWS, min(30 * k, 5_000))]
+        n_done = sum(len(inputs(part)) for part in paced(order, _part_way(training.deadline, 0.2)))
+        order = order[: max(n_done, 2 if training.target.multilabel else k)]
+        return self._logistic_head(inputs(order), training.take(order))
+
+    def _logistic_head(self, vectors: np.ndarray, training: TrainingSet) -> "Head":
+        from ..neural.fine_tuning import Head
+
+        offset, variance, n = vectors.mean(axis=0), vectors.var(axis=0), len(vectors)
+        # A spread that is measured on a few rows is itself noisy.
+        width = np.sqrt(np.maximum((n * variance + 10 * variance.mean()) / (n + 10), 1e-12))
+        weights = self._loss_weights(training)
+        layer = fit_logistic((vectors - offset) / width, training.target, weights, None)
+        return Head(layer, offset, width)
+
+    def _consult_whole_encoder(
+        self, features: Encoded, training: TrainingSet, whole: "Encoder"
+    ) -> None:
+        """Its own last layer is where its vectors mean most. Its say fades as rows are added."""
+        from ..neural.fine_tuning import unstandardised
+
+        self.whole_encoder_, self.names_ = None, None
+        rows_a_class = training.full_size / len(self.classes_)
+        if not self.descriptions or rows_a_class >= _MOST_ROWS_A_CLASS:
+            return
+        pooling = self._choose_pooling(whole, whole["depth"])
+        order = stratified_order(training.target.strata(), 0)
+        pieces = paced(training.rows[order], _part_way(training.deadline, 0.25))
+        found = [features.vectors(rows, whole, pooling) for rows in pieces]
+        if (n_done := sum(map(len, found))) < len(order):
+            self._note_cut(f"last layer for {n_done:,} texts")
+        if n_done < min(len(order), len(self.classes_)):
+            return
+        vectors, part = np.concatenate(found), training.take(order[:n_done])
+        share = 0.5 * (1 - rows_a_class / _MOST_ROWS_A_CLASS)
+        self.whole_encoder_ = (
+            whole,
+            pooling,
+            unstandardised(self._logistic_head(vectors, part)),
+            share,
+        )
+
+        def embed(texts: list[str]) -> np.ndarray:
+            encoded = self._encoded(Corpus(list(map(tidy, texts)), features.corpus.store), whole)
+            return encoded.vectors(np.arange(len(texts)), whole, pooling)
+
+        if sum(map(bool, phrases := phrases_for(self.descriptions, self.classes_))) > 1:
+            self.names_ = ClassNames.fit(phrases, embed, vectors, part.target, rows_a_class)
+
+    def _tune(
+        self, features: Encoded, training: TrainingSet, extra: np.ndarray, head: "Head"
+    ) -> None:
+        from ..neural.batching import lengths_of
+        from ..neural.fine_tuning import fine_tune
+
+        base, rows, first = features.encoder, training.rows, self._first_trained(features.encoder)
+        passes = (3 if first is None else 2) + (len(self.classes_) > 20 and not self._multilabel)
+        steps_a_pass = math.ceil(len(rows) / self.batch_size)
+        options: dict[str, Any] = {
+            "epochs": self.epochs or max(passes, round(_FEWEST_STEPS / steps_a_pass))
+        }
+        if self.learning_rate is None:
+            rate = 5e-5 if first is None else 3e-4 * min(1, 384 / base["width"])
+            options |= {"learning_rate": rate, "head_rate": 5e-4}
+        source = features.states(rows, base, features.boundary) if features.boundary else None
+        self.encoder_, self.output_layer_, history = fine_tune(
+            base,
+            first,
+            lambda network, places: features.pooled(network, rows[places], self.pooling_, source),
+            lengths_of(features.tokens(rows)),
+            extra,
+            head,
+            *self._training_setup(features.corpus, training, **options),
+        )
+        self._record(history)
+
+    def _read(self, corpus: Corpus) -> Encoded:
+        return self._encoded(corpus, self.encoder_, self.boundary_)
+
+    def _vectors(self, features: Encoded, rows: np.ndarray) -> np.ndarray:
+        return features.vectors(rows, self.encoder_, self.pooling_, frozen=not self.history_)
+
+    def _score(self, features: Encoded, rows: np.ndarray) -> np.ndarray:
+        inputs = [self._vectors(features, rows), self._extra(features.corpus.take(rows).texts)]
+        weights, bias = self.output_layer_
+        logits = np.hstack(inputs, dtype=float) @ weights + bias
+        if self.whole_encoder_ is None:
+            return logits
+        whole, pooling, (weights, bias), share = self.whole_encoder_
+        vectors = features.vectors(rows, whole, pooling)
+        logits += share * (vectors @ weights + bias - logits)
+        return logits if self.names_ is None else logits + self.names_.logits(vectors)
+
+
+def _part_way(deadline: float, share: float) -> float:
+    return time.time() + share * (deadline - time.time())
+
+
+def _spread(logits: np.ndarray) -> float:
+    """How much each class's logit varies from row to row."""
+    return float(np.sqrt(logits.var(axis=0).mean()))
