@@ -18,7 +18,7 @@ parser.add_argument("sets", nargs="*", default=list(corpora.LOADERS))
 parser.add_argument("--seeds", type=int, default=1)
 parser.add_argument("--rows", type=int, help="train on a sample of this many rows")
 parser.add_argument("--time-limit", type=float, help="seconds for each fit of a preset")
-args = parser.parse_args()
+args = parser.parse_intermixed_args()
 
 for name in args.sets:
     scores = []

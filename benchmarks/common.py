@@ -59,10 +59,12 @@ def one_svm():
 
 
 def baseline(scoring="f1_macro"):
-    """The SVM as a careful user would tune it: balanced class weights, and C by three folds."""
+    """The SVM as a careful user would tune it: balanced class weights, and C by five folds."""
     svm = LinearSVC(class_weight="balanced", tol=0.01, random_state=0)
-    folds = StratifiedKFold(3, shuffle=True, random_state=0)
-    search = GridSearchCV(svm, {"C": [0.02, 0.1, 0.5]}, scoring=scoring, cv=folds, n_jobs=2)
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    search = GridSearchCV(
+        svm, {"C": [0.05, 0.1, 0.25, 0.5, 1]}, scoring=scoring, cv=folds, n_jobs=2
+    )
     return make_pipeline(tfidf(), search)
 
 

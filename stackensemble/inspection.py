@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import special
+from sklearn.pipeline import Pipeline
 
-from ._core.base import align, nested, per_class, widen
+from ._core.base import align, named_columns, per_class, widen
 from ._core.foreign import as_logits
-from ._core.params import SCORING, Rule, as_names, check_params, estimator_with
+from ._core.params import SCORING, Rule, check_params, estimator_with
 from ._core.scoring import Metric, resamples
 from ._core.target import Target, read_target
 from ._core.validation import as_pandas, check_rows, is_frame, n_rows, read_texts
@@ -68,8 +69,7 @@ def explain(model: Any, texts: Any, *, label: Any = None) -> pd.DataFrame:
     [['malo', 4, 8]]
     """
     check_params("explain", {"model": estimator_with("predict")}, locals())
-    model = model._fitted_model() if isinstance(model, RejectOptionClassifier) else model
-    X = check_rows(texts)
+    model, X = _without_rejecting(model), check_rows(texts)
     cases = _Cases(model, as_pandas(X) if is_frame(X) else X)
     rows = list(range(n_rows(X)))
     classes = cases.classes_to_explain(label) if rows else []
@@ -95,6 +95,14 @@ def explain(model: Any, texts: Any, *, label: Any = None) -> pd.DataFrame:
     )
 
 
+def _without_rejecting(model: Any) -> Any:
+    if isinstance(model, Pipeline):
+        name, last = model.steps[-1]
+        inner = _without_rejecting(last)
+        return model if inner is last else Pipeline([*model.steps[:-1], (name, inner)])
+    return model._fitted_model() if isinstance(model, RejectOptionClassifier) else model
+
+
 def _batches(plans: list[tuple[int, "_Deletions"]]) -> list[list[tuple[int, "_Deletions"]]]:
     sizes = np.cumsum([plan.size * len(plan.pending) for _, plan in plans]) // _MOST_CHARACTERS
     starts = np.flatnonzero(np.diff(sizes, prepend=-1)).tolist()
@@ -109,9 +117,10 @@ class _Cases:
         if not is_frame(X):
             self.texts = {None: read_texts(X)}
             return
-        named = [name for part in nested(model) for name in as_names(vars(part).get("columns"))]
-        strings = [name for name in X.columns if pd.api.types.infer_dtype(X[name]) == "string"]
-        names = [name for name in dict.fromkeys(named) if name in X.columns] or strings
+        strings = [name for name in X.columns if any(isinstance(cell, str) for cell in X[name])]
+        named = [name for name in named_columns(model, "columns") if name in X.columns]
+        if not (names := named or (strings if len(X.columns) > 1 else list(X.columns))):
+            raise ValueError("'texts' has no column of text to explain.")
         self.texts = {name: read_texts(X[name]) for name in names}
 
     def cells(self, row: int) -> dict[Any, str]:
@@ -285,6 +294,9 @@ def _answers(
     models: Mapping[Any, Any], X: Any, truth: Target, scoring: Any
 ) -> tuple[Target, dict[Any, np.ndarray], Callable[[np.ndarray, np.ndarray], float]]:
     """The truth over every class that occurs; each model's labels or logits; and their metric."""
+    for name, model in models.items():
+        if _without_rejecting(model) is not model:
+            raise ValueError(f"The model {name!r} can reject, so compare its estimator_ instead.")
     predictions = {name: model.predict(X) for name, model in models.items()}
     for predicted in predictions.values():
         truth = align(predicted, truth)[1]
@@ -302,7 +314,7 @@ def _answers(
         method = "predict_proba" if hasattr(model, "predict_proba") else "decision_function"
         scores, own = getattr(model, method)(X), np.asarray(model.classes_)
         scores = per_class(scores[:, None], 2) if scores.ndim == 1 else scores
-        if truth.multilabel and truth.form in ("array", "sparse"):
+        if truth.multilabel and not (truth.names_its_tags and isinstance(own[0], str)):
             own = truth.classes
         scores = widen(scores, own, truth.classes, margins=method == "decision_function")
         logits[name] = as_logits(scores, method, truth.multilabel)

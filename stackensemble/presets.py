@@ -79,7 +79,7 @@ def make_ensemble(
     }
     params = {"prune": True, "features": features, "random_state": random_state}
     if preset != "fast":
-        params["refit"] = list(members)
+        params["refit"] = "auto"
         members["bert"] = FineTunedBertClassifier(
             encoder or _ENCODERS[preset],
             n_layers=None if encoder else _LAYERS_KEPT,

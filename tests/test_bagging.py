@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 from support import LABELS, NEW, TEXTS, Recorder, X, Y
@@ -56,13 +57,12 @@ def test_columns_stay_right_when_a_subset_lacks_a_class(member):
 
 
 @pytest.mark.parametrize("method", ["auto", "predict_proba", "predict"])
-def test_a_stack_learns_from_what_the_wrapper_will_answer(method):
+def test_a_stack_learns_from_what_the_wrapper_will_answer(method, spy):
+    fits = spy(LogisticRegression, "fit")
     bag = Bagging(se.NBSVMClassifier(), 2, weighting="validation")
     stack = se.StackingXGBClassifier([("bag", bag)], cv=[(range(40), range(40, 60))], refit=False)
-    stack.set_params(stack_method=method).fit(X, Y)
-    np.testing.assert_allclose(
-        stack._held_out_.scores["bag"][0], stack.transform(X[40:]), atol=1e-6
-    )
+    stack.set_params(stack_method=method, final_estimator=LogisticRegression()).fit(X, Y)
+    np.testing.assert_allclose(fits[0][1], stack.transform(X[40:]), atol=1e-6)
 
 
 def test_a_wrapper_in_a_stack_is_the_wrapper_alone():

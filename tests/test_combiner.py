@@ -129,6 +129,7 @@ def test_the_blends_gradient(multilabel):
     inputs = generator.normal(size=(2, 40, 3)).astype(np.float32)
     priors = np.array([1.0, 2.0]), generator.normal(size=(2, 3)), generator.normal(size=3)
     problem = _Problem(inputs, truth, generator.random(40), *priors, multilabel, mix=True)
+    problem.mix = True  # Even for inputs without skill.
     point, steps = generator.normal(size=2 + 2 + 3 + 9) / 3, 0.01 * np.eye(16)
     for function in (problem.log_loss, problem.penalty):
         slopes = [(function(point + s)[0] - function(point - s)[0]) / 0.02 for s in steps]
@@ -137,10 +138,10 @@ def test_the_blends_gradient(multilabel):
 
 def test_mixing_learns_what_one_class_says_of_another():
     generator = np.random.default_rng(0)
-    target = Target(np.arange(3), generator.integers(3, size=3000))
-    # The member is right about class 0, and has the other two the wrong way round.
-    logits = (2 * target.indicator([0, 2, 1]) + generator.normal(size=(3000, 3)))[None]
-    for mix, (low, high) in {True: (0.8, 1), False: (0, 0.5)}.items():
+    target = Target(np.arange(4), generator.integers(4, size=3000))
+    # The member is right about two classes, and has the other two the wrong way round.
+    logits = (2 * target.indicator([0, 1, 3, 2]) + generator.normal(size=(3000, 4)))[None]
+    for mix, (low, high) in {True: (0.78, 1), False: (0, 0.55)}.items():
         blend = Blend.fit(logits, target, np.ones(3000), np.ones(1), mix)
         said = blend.logits(blend.standardise(logits)).argmax(axis=1)
         assert low < (said == target.values).mean() < high

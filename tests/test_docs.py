@@ -71,4 +71,4 @@ def test_the_tutorial_runs(monkeypatch):
     monkeypatch.delenv("MPLBACKEND")
     notebook = nbclient.execute(nbformat.read(ROOT / "examples" / "tutorial.ipynb", 4))
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert sum("image/png" in output.get("data", {}) for output in outputs) == 4
+    assert sum("image/png" in output.get("data", {}) for output in outputs) == 5

@@ -81,8 +81,8 @@ def test_a_users_text_stays_text_in_the_html():
 
 
 def test_held_out_predictions_find_wrong_labels_without_a_refit(spy):
-    texts, labels = TOPICS.sample([300] * 3)
-    wrong = np.arange(0, 900, 30)
+    texts, labels = Topics(3, 0).sample([300] * 3)
+    wrong = np.argsort(labels, kind="stable")[::30]
     labels[wrong] = (labels[wrong] + 1) % 3
     model = se.make_ensemble().fit(pd.Series(texts, index=range(900, 0, -1)), labels)
     fits = spy(se.NBSVMClassifier, "_learn")

@@ -114,3 +114,9 @@ def test_folds_and_the_refit_drop_the_same_kind_of_token(spy):
 def test_slips_are_named(make, message):
     with pytest.raises((ValueError, TypeError), match=message):
         make().fit(X, Y)
+
+
+def test_a_final_estimator_that_cannot_be_fitted_gives_way():
+    stack = Stack(linear_members(), final_estimator=LogisticRegression())
+    with pytest.warns(UserWarning, match="averaged instead"):
+        assert stack.fit(X[:10], [0] * 9 + [1]).predict(X[8:10]).tolist() == [0, 1]

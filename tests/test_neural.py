@@ -145,12 +145,10 @@ def test_an_encoder_is_held_and_pickled_once(encoder):
         ("tuned", se.FineTunedBertClassifier(encoder, epochs=1)),
     ]
     stack = se.StackingXGBClassifier(members, cv=2).fit(X, Y)
-    name = "embeddings.word_embeddings.weight"
-    table = load_encoder(encoder)["weights"][name]["array"]
-    stored = pickle.dumps(stack)
-    assert stored.count(table.tobytes()) == 1
-    for member in stack.estimators_ + pickle.loads(stored).estimators_:
-        assert member.encoder_["weights"][name]["array"] is table
+    apart = sum(len(pickle.dumps(member)) for member in stack.estimators_)
+    table = transformers.AutoModel.from_pretrained(encoder).get_input_embeddings().weight
+    for model in (stack, pickle.loads(pickle.dumps(stack))):
+        assert len(pickle.dumps(model.estimators_)) < apart - 2 * table.nbytes
 
 
 def test_fine_tuning_learns_and_leaves_the_encoder_alone(folder):

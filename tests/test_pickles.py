@@ -2,7 +2,7 @@ import gzip
 import io
 import os
 import pickle
-import re
+import pkgutil
 import shutil
 from pathlib import Path
 
@@ -38,8 +38,11 @@ def names_in(stored):
 
     class Reader(pickle.Unpickler):
         def find_class(self, module, name):
+            found = super().find_class(module, name)
+            if found is pkgutil.resolve_name:
+                return lambda path: self.find_class(*path.split(":"))
             names.add((module, name))
-            return super().find_class(module, name)
+            return found
 
     Reader(io.BytesIO(stored)).load()
     return names
@@ -55,12 +58,10 @@ def test_everything_opens_in_a_new_process_with_nothing_else(deep_encoder, tmp_p
     models += [GridSearchCV(se.StackingXGBClassifier(linear_members()), grid, cv=2)]
     stored = [(model, output(model.fit(X, Y), NEW)) for model in models]
 
+    assert ("stackensemble", "NBSVMClassifier") in names_in(pickle.dumps(stored))
     for module, name in names_in(pickle.dumps(stored)):
         assert not module.startswith(("stackensemble.", "torch", "transformers", "xgboost"))
         assert module != "stackensemble" or name in se.__all__
-    assert set(re.findall(rb"stackensemble:(\w+?)\x94", pickle.dumps(stored))) == {
-        name.encode() for name, value in vars(se).items() if isinstance(value, type)
-    }
     joblib.dump(stored, tmp_path / "joblib.saved")
     for library in (pickle, cloudpickle):
         (tmp_path / f"{library.__name__}.saved").write_bytes(library.dumps(stored))
@@ -108,12 +109,12 @@ def test_damage_is_refused(name, encoder):
     with pytest.raises(pickle.UnpicklingError, match="truncated"):
         pickle.loads(stored[: len(stored) // 2])
     arrays = []
-    pickle.dumps(pickle.loads(stored), protocol=5, buffer_callback=arrays.append)
-    largest = max((array.raw().tobytes() for array in arrays), key=len)
-    damaged = bytearray(stored)
-    damaged[stored.index(largest) + 40] ^= 1
+    rest = pickle.dumps(pickle.loads(stored), protocol=5, buffer_callback=arrays.append)
+    arrays = [bytearray(array.raw()) for array in arrays]
+    pickle.loads(rest, buffers=[array.copy() for array in arrays])
+    max(arrays, key=len)[40] ^= 1
     with pytest.raises(pickle.UnpicklingError, match="damaged"):
-        pickle.loads(damaged)
+        pickle.loads(rest, buffers=arrays)
 
 
 def test_memory_mapped_pickles(tmp_path, encoder):

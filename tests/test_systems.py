@@ -120,3 +120,8 @@ def test_roc_plot(ax):
             LABELS[60:], model.predict_proba(TEXTS[60:]), multi_class="ovr", average=average
         )
         assert line.get_label() == f"{average} average (AUC = {area:.2f})"
+
+
+def test_an_encoder_preset_takes_any_cv():
+    board = se.make_ensemble("balanced", cv=3, bert__epochs=1).fit(X, Y)[-1].leaderboard()
+    assert board.rows["bert"] == len(X)

@@ -75,9 +75,9 @@ def test_how_a_table_was_saved_does_not_matter():
 def test_useless_columns_and_ids_change_nothing_and_leak_nothing():
     order = np.argsort(TOPIC[:1000])  # The ids of a file that is sorted by class would tell it.
     table = TRAIN.iloc[order].assign(row=range(1000), mail=[f"user{i}@x.org" for i in range(1000)])
-    plain, full = (
-        fitted(TOPIC[order], table, features=f) for f in (None, [*FEATURES, "row", "mail"])
-    )
+    with pytest.warns(UserWarning, match="'row' looks like an id"):
+        full = fitted(TOPIC[order], table, features=[*FEATURES, "row", "mail"])
+    plain = fitted(TOPIC[order], table)
     new = TEST.assign(row=0, mail="user1@x.org")
     assert (full.predict(new) == plain.predict(new)).mean() > 0.99
     assert b"user1" not in pickle.dumps(full)
@@ -122,3 +122,15 @@ def test_presets_name_their_outputs_and_keep_the_index(columns):
     frame = model.fit(table, TOPIC[1000:]).transform(table)
     assert model.get_feature_names_out().tolist() == ["mtc_1", "nbsvm_1", "fasttext_1"]
     assert frame.index.equals(table.index)
+
+
+def test_durations_blank_dates_and_unused_nested_columns():
+    days = TABLE.day.dt.strftime("%Y-%m-%d").mask(TABLE.index == 3, "")
+    table = TABLE.assign(
+        wait=pd.to_timedelta(TABLE.age.fillna(0).round(), "s").dt.as_unit("s"), day=days
+    )
+    labels = (TABLE.age > 43) & (TABLE.day.dt.year == 2024)
+    model = fitted(labels, table[:1000], features=["wait", "day"])
+    assert model.score(table[1000:].assign(wait=table.wait.dt.as_unit("ns")), labels[1000:]) > 0.94
+    nested = pl.DataFrame({"text": TEXTS[:1000], "meta": [{"a": 1, "b": 2}] * 1000})
+    assert fitted(TOPIC, nested).score(nested, TOPIC[:1000]) > 0.95

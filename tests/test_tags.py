@@ -7,6 +7,7 @@ import pytest
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 from sklearn.model_selection import GridSearchCV
@@ -119,3 +120,23 @@ def test_joined_tags_get_a_warning():
 def test_bad_tags(y, message):
     with pytest.raises(ValueError, match=message):
         se.NBSVMClassifier().fit(X[:3], y)
+
+
+def test_tags_go_by_name_wherever_they_have_one():
+    frame = pd.DataFrame(Y, columns=NAMES)
+    frozen = FrozenEstimator(se.NBSVMClassifier().fit(NEW, pd.DataFrame(TRUTH, columns=NAMES)))
+    piped = make_pipeline(se.TextNormalizer(), se.NBSVMClassifier(class_weight={"joy": 2}))
+    stack = Stack([("frozen", frozen), ("piped", piped)]).fit(X, frame[NAMES[::-1]])
+    np.testing.assert_allclose(stack.transform(X)[:, :4], frozen.decision_function(X)[:, ::-1])
+    assert stack.estimators_[1][-1].class_weight_.tolist() == [1, 1, 2, 1]
+    expected = f1_score(Y, frozen.predict(X), average="macro")
+    assert se.inspection.compare({"a": frozen}, X, Y).score["a"] == pytest.approx(expected)
+
+
+def test_a_single_tag_in_a_column_of_lists():
+    y = pd.DataFrame({"tags": [["anger"] * int(row[0]) for row in Y]})
+    member = make_pipeline(TfidfVectorizer(), LogisticRegression())
+    stack = Stack(
+        [("lr", member)], stack_method="predict_proba", final_estimator=LogisticRegression()
+    )
+    assert stack.fit(X, y).score(X, y) > 0.8

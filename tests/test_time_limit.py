@@ -106,3 +106,8 @@ def test_a_hopeless_member_is_dropped_after_one_fold(spy):
         "dropped after one fold",
         400,
     ]
+
+
+def test_in_sample_scores_never_count_as_held_out(encoder):
+    model = se.make_ensemble("balanced", encoder=encoder, time_limit=60).fit(TEXTS[:9], range(9))
+    assert model[-1].leaderboard().scored_on["stack"] == "no rows"

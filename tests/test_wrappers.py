@@ -104,3 +104,17 @@ def test_a_target_that_cannot_be_met():
     with pytest.warns(UserWarning, match="0.9 cannot be met"):
         router = se.RejectOptionClassifier(Recorder(), 0.9, "ask").fit(X, Y)
     assert (router.coverage_, set(router.predict(X))) == (0, {"ask"})
+
+
+def test_unlabelled_rows_need_the_text_columns():
+    model = se.DistilledClassifier(se.make_ensemble(columns="text"))
+    with pytest.raises(ValueError, match=r"lacks the columns \['text'\]"):
+        model.fit(pd.DataFrame({"text": X, "n": 1}), Y, pd.DataFrame({"Text": PILE, "n": 1}))
+
+
+def test_a_router_in_a_pipeline_is_explained_by_its_estimator():
+    router = make_pipeline(
+        se.TextNormalizer(), se.RejectOptionClassifier(se.NBSVMClassifier(), 0.1)
+    )
+    words = se.inspection.explain(router.fit(X, Y), pd.DataFrame({"t": X[:1]}, dtype="category"))
+    assert (words.word.tolist(), set(words.label)) == (X[0].split(), {Y[0]})

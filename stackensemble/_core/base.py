@@ -14,7 +14,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from .params import Rule, check_params
+from .params import COLUMNS, Rule, as_names, check_params
 from .persistence import seal, unseal
 from .target import LABELS, Target, decide, probabilities, read_target
 from .validation import check_weights, is_frame
@@ -192,7 +192,8 @@ def align(y: Any, predicted: Target) -> tuple[Target, Target]:
         raise ValueError(
             f"y holds {kinds[truth.multilabel]}, but the model gives {kinds[predicted.multilabel]}."
         )
-    if truth.form in ("array", "sparse") and truth.n_classes == len(known):
+    by_position = truth.multilabel and not (truth.names_its_tags and predicted.names_its_tags)
+    if by_position and truth.n_classes == len(known):
         return Target(known, truth.values, predicted.form), predicted
     if truth.n_classes and isinstance(truth.classes[0], str) != isinstance(known[0], str):
         given, own = truth.classes.tolist()[0], known.tolist()[0]
@@ -259,6 +260,12 @@ def leaves(value: Any) -> Iterator[Any]:
 def nested(estimator: Any) -> list[Any]:
     """The estimator and every estimator among its parameters, at any depth."""
     return list(filter(is_estimator, leaves(estimator)))
+
+
+def named_columns(estimator: Any, *parameters: str) -> list[Any]:
+    """The columns that some parameters name, at any depth."""
+    values = [vars(part).get(name) for part in nested(estimator) for name in parameters]
+    return list(dict.fromkeys(name for v in values if COLUMNS.accepts(v) for name in as_names(v)))
 
 
 def keep_pretrained(original: Any, twin: Any) -> Any:

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -97,7 +98,8 @@ def fit_clone(
     """
     model = clone_member(estimator)
     if target.multilabel:
-        y = target.to_sklearn()
+        names_reach_it = isinstance(last_step(model), Classifier) and target.names_its_tags
+        y = replace(target, form="frame").to_user() if names_reach_it else target.to_sklearn()
         if not takes_tags(model):
             model = OneVsRestClassifier(model)
     else:
@@ -166,8 +168,9 @@ def class_scores(model: Any, X: Any, method: str, like: Target) -> np.ndarray:
         raw = getattr(model, method)(X)
     if like.multilabel and isinstance(raw, list):  # One two-class output for each tag.
         raw = np.column_stack([p @ c for p, c in zip(raw, model.classes_, strict=True)])
-    own = like.classes if like.multilabel else np.asarray(model.classes_)
-    raw = np.asarray(raw, dtype=float)
+    raw, own = np.asarray(raw, dtype=float), _own_classes(model, like)
+    if like.multilabel and len(own) == 1:  # One tag is taken for two classes.
+        raw = raw.reshape(len(raw), -1)[:, -1:]
     if raw.ndim == 1:
         raw = per_class(raw[:, None], len(own))
     if raw.shape != (n_rows(X), len(own)) or np.isnan(raw).any():
@@ -177,10 +180,17 @@ def class_scores(model: Any, X: Any, method: str, like: Target) -> np.ndarray:
         )
     if np.isinf(raw).any():  # The logarithm of a probability of zero.
         raw = np.nan_to_num(raw, posinf=30, neginf=-30)
-    is_whole = own.dtype == like.classes.dtype and np.array_equal(own, like.classes)
-    if like.multilabel or is_whole:
+    if own.dtype == like.classes.dtype and np.array_equal(own, like.classes):
         return raw
-    return widen(raw, own, labels_for(model, like.classes), method == "decision_function")
+    classes = like.classes if like.multilabel else labels_for(model, like.classes)
+    return widen(raw, own, classes, method == "decision_function")
+
+
+def _own_classes(model: Any, like: Target) -> np.ndarray:
+    """What its columns stand for. Those of tags go by position, unless both sides name them."""
+    if like.multilabel and not (like.names_its_tags and isinstance(model.classes_[0], str)):
+        return like.classes
+    return np.asarray(model.classes_)
 
 
 def as_logits(scores: np.ndarray, method: str, multilabel: bool) -> np.ndarray:

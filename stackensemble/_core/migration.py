@@ -111,6 +111,7 @@ def _stack(state: Attributes) -> None:
         offsets=old["offsets"],
     )
     if "estimator" in old:
+        _name_class_weights(settings["final_estimator"], classes[old["present"]].tolist())
         known = {"labels": np.arange(len(old["present"])), "columns": old["present"]}
         combiner["final"] = _record("final model", estimator=old["estimator"], **known)
     else:
@@ -130,6 +131,16 @@ def _stack(state: Attributes) -> None:
         "_held_out_": evidence and _out_of_fold(evidence, state, settings["weighted"]),
         "_scored_on_": "held-out rows",
     }
+
+
+def _name_class_weights(final_estimator: Any, labels: list[Any]) -> None:
+    """It was fitted on the positions of the labels, so its class weights spoke of those."""
+    from .base import nested
+
+    for part in nested(final_estimator):
+        weights = vars(part).get("class_weight")
+        if isinstance(weights, dict) and weights.keys() <= set(range(len(labels))):
+            part.class_weight = {labels[place]: weight for place, weight in weights.items()}
 
 
 def _out_of_fold(old: Attributes, state: Attributes, weighted: bool) -> Attributes:
@@ -167,7 +178,10 @@ _READING = {"pooling": "mean", "prompt": "", "revision": None, "mixed_precision"
 #: By class, its new parameters, and what to do if it is fitted.
 _MIGRATIONS: dict[str, tuple[Attributes, Any]] = {
     "Classifier": ({}, _classifier),
-    "TextNormalizer": ({"identifiers": "keep", "remainder": "drop"}, None),
+    "TextNormalizer": (
+        {"identifiers": "keep", "remainder": "drop", "_refuses_numbers": False},
+        None,
+    ),
     "Transliterator": ({"_inner_chillus": False}, None),
     "MicroTCVectorizer": ({}, _vectorizer),
     "MicroTCClassifier": ({}, _microtc),

@@ -49,6 +49,10 @@ class Target(Record, tag="target"):
         return self.form != LABELS
 
     @property
+    def names_its_tags(self) -> bool:
+        return self.form not in (LABELS, "array", "sparse")
+
+    @property
     def n_classes(self) -> int:
         return len(self.classes)
 
@@ -155,8 +159,9 @@ def read_target(y: Any, length: int) -> Target:
                 np.asarray(y), np.array(list(y.columns), object), "frame", length
             )
         return _read_indicator(np.asarray(y), np.arange(shape[1]), "array", length)
-    rows = y.to_list() if hasattr(y, "to_list") else y
-    if len(shape) < 2 and isinstance(rows, _COLLECTIONS) and _holds_tags(rows):
+    column = y[y.columns[0]] if is_frame(y) and shape[1] else y
+    rows = column.to_list() if hasattr(column, "to_list") else column
+    if isinstance(rows, _COLLECTIONS) and _holds_tags(rows):
         return _read_tags(list(rows), length)
     labels = check_column(y, "y", length)
     codes, classes = pd.factorize(labels, sort=True)

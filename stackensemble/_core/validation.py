@@ -63,7 +63,8 @@ def as_pandas(frame: Any) -> pd.DataFrame:
     """A pandas or Polars frame as the former. Polars' own conversion would need pyarrow."""
     if isinstance(frame, pd.DataFrame):
         return frame
-    return pd.DataFrame({name: frame[name].to_numpy() for name in frame.columns})
+    arrays = {name: frame[name].to_numpy() for name in frame.columns}
+    return pd.DataFrame({n: a if a.ndim == 1 else frame[n].to_list() for n, a in arrays.items()})
 
 
 def require_columns(parameter: str, names: Collection[Any], frame: Any) -> None:

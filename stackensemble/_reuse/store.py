@@ -149,6 +149,7 @@ class Store:
                 from filelock import FileLock
 
                 with self._writing():
+                    self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                     held.enter_context(FileLock(self.folder / f"{key}.lock", mode=0o600))
             yield
 
@@ -157,7 +158,6 @@ class Store:
         """A full or read-only folder costs only the reuse."""
         assert self.folder is not None
         try:
-            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             yield
         except OSError as error:
             warnings.warn(
@@ -177,9 +177,10 @@ class Store:
         # Written in place: the checksum exposes a half-written entry, and a killed process
         # leaves no temporary file.
         assert self.folder is not None
-        with self._writing(), open(self.folder / key, "wb", opener=_private) as file:
-            file.write(hashlib.sha256(data).digest())
-            file.write(data)
+        with self._writing():
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with open(self.folder / key, "wb", opener=_private) as file:
+                file.writelines([hashlib.sha256(data).digest(), data])
 
     def _keep_shared(self, record: Shared) -> None:
         if self.folder is None:

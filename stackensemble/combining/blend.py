@@ -29,7 +29,7 @@ _PULL_TO_NO_MIXING = 10.0
 _SKILL_TOLERANCE = 0.15
 _LEAST_TOTAL = 0.1
 _FEWEST_ROWS_TO_MIX = 200
-_TRUST_BEYOND_THE_EVIDENCE = 6.0
+_TRUST_BEYOND_THE_EVIDENCE = 4.0
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Blend(Record, tag="blend"):
     mixing : ndarray of shape (n_classes, n_classes) or None
     bias : ndarray of shape (n_classes,)
     ceiling : float or None
-        For inputs with little skill on new texts, about the highest score that one gets. A
+        For inputs that show no skill on new texts, about the highest score that one gets. A
         score above it comes from a text that they know, and is believed.
     loss : float
         The log loss of the rows that it was fitted on, summed.
@@ -75,7 +75,7 @@ class Blend(Record, tag="blend"):
         if self.ceiling is None:
             return logits
         excess = np.maximum(summed / self.weights.sum() - self.ceiling, 0)
-        return logits + _TRUST_BEYOND_THE_EVIDENCE * max(0, 1 - self.weights.sum()) * excess
+        return logits + _TRUST_BEYOND_THE_EVIDENCE * excess
 
     @classmethod
     def fit(
@@ -101,7 +101,8 @@ class Blend(Record, tag="blend"):
         pooled = variance.mean(axis=2, keepdims=True)
         # A rare tag's scores vary less than a common one's, and mean as much.
         spread = np.sqrt((variance + pooled) / 2 if target.multilabel else pooled).astype(float)
-        varies = pooled > 1e-12
+        # A constant input still differs by rounding, or a little from fold to fold.
+        varies = pooled > 1e-12 + 1e-5 * np.square(centre).mean(axis=2, keepdims=True)
         scale = varies / np.where(varies, spread, 1)
         inputs *= scale.astype(np.float32)
 
@@ -132,7 +133,7 @@ class Blend(Record, tag="blend"):
             mixing, places = np.eye(k), np.arange(k)[columns]
             mixing[np.ix_(places, places)] = learnt_mixing
         ceiling = None
-        if 0 < shares.sum() < 0.9 and np.count_nonzero(weights) >= 20:
+        if shares.any() and not problem.has_skill and np.count_nonzero(weights) >= 20:
             highest = np.einsum("m,mnk->nk", shares / shares.sum(), inputs).max(axis=1)
             ceiling = float(np.quantile(highest[weights > 0], 0.98))
         loss = problem.log_loss(best)[0]
@@ -142,9 +143,8 @@ class Blend(Record, tag="blend"):
 def _centre_rows(logits: np.ndarray, seen: np.ndarray | None) -> np.ndarray:
     if seen is None:
         return logits
-    averager = np.zeros((logits.shape[2], 1), dtype=logits.dtype)
-    averager[seen] = 1 / len(seen)
-    return logits - logits @ averager
+    known = logits if len(seen) == logits.shape[2] else logits[:, :, seen]
+    return logits - np.einsum("mnk->mn", known)[:, :, None] / len(seen)  # Quicker than mean.
 
 
 class _Problem:
@@ -172,8 +172,8 @@ class _Problem:
         self.hits = np.nonzero(truth.T)
         self.basis = np.vstack([own_bias, trend, np.ones(self.k)])
         self.varies = priors > 0
-        self.prior_shares, has_skill = _shares_by_skill(inputs, truth, weights, priors)
-        self.mix = mix and has_skill  # Or it would scramble the scores of texts that they know.
+        self.prior_shares, self.has_skill = _shares_by_skill(inputs, truth, weights, priors)
+        self.mix = mix and self.has_skill  # Or it would scramble the scores of known texts.
 
     def unpack(
         self, point: np.ndarray
@@ -245,8 +245,8 @@ class _Problem:
         rows = np.bincount(self.hits[0], self.weights[self.hits[1]], k) / 3
         curvature = np.concatenate(
             [
-                np.full(m, rows.sum() / 2 + _PULL_TO_PRIOR_SHARES * m),
-                _PULL_TO_NO_TREND + _PULL_TO_NO_BIAS * np.square(self.basis[m:]).sum(axis=1),
+                np.repeat([rows.sum() / 2 + _PULL_TO_PRIOR_SHARES * m, _PULL_TO_NO_TREND], [m, 2])
+                + _PULL_TO_NO_BIAS * np.square(self.basis).sum(axis=1),
                 rows + _PULL_TO_NO_BIAS,
                 np.tile(2 * rows + _PULL_TO_NO_MIXING, k * self.mix),
             ]

@@ -130,7 +130,8 @@ class Combiner(Record, tag="combiner"):
         zeros, target = np.zeros(held.target.n_classes), held.target
         with _threads().limit(limits=1, user_api="blas"):  # These products are too thin for more.
             combiner = cls(target.take(np.arange(0)), {}, zeros, zeros)
-            if params.final_estimator is None:
+            has_choice = target.multilabel or np.count_nonzero(target.counts()) > 1
+            if params.final_estimator is None or not has_choice:
                 combiner, held = combiner._with_stages(held, params, deadline)
             else:
                 combiner, held = combiner._with_final(held, params)
@@ -191,8 +192,6 @@ class Combiner(Record, tag="combiner"):
             held = held.of(_fit_stage(held, list(held.scores), None, prune=True).members)
         rows = held.take(held.first_copies)
         target = rows.target.observed()
-        if target.n_classes < 2 and not target.multilabel:
-            raise ValueError("'final_estimator' needs held-out rows of at least two classes.")
         methods = {name: held.methods[name] for name in held.scores}
         inputs = side_by_side(rows.scores, methods, target.multilabel)
         metadata = {"sample_weight": rows.sample_weight} if params.weighted else {}

@@ -22,7 +22,7 @@ def gather(
     for member in members:
         for (train, test), _ in member.done.values():
             tested[test] = True
-            if train is not test or in_sample:
+            if len(train) < len(data.all) or in_sample:
                 seen = target.take(data.with_weight(train)).counts() > 0
                 informative[test] |= target.multilabel or (
                     seen[target.values[test]] & (seen.sum() > 1)

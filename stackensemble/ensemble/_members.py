@@ -85,13 +85,16 @@ class Member:
             asked = self.parts.estimator if self.parts.separate else estimator
             self.method = pick_method(asked, METHODS if method == "auto" else (method,))
             self._use(clone_member(self.parts.estimator))
-        wrapped = data.target.multilabel and not takes_tags(self.parts.estimator)
-        if data.weights is not None and (
-            wrapped or not fit_keyword(self.parts.estimator, "sample_weight")
-        ):
+        if data.weights is not None:
+            self._check_takes_weights(self.parts.estimator)
+
+    def _check_takes_weights(self, estimator: Any) -> None:
+        is_wrapped = self.data.target.multilabel and not takes_tags(estimator)
+        if is_wrapped or not fit_keyword(estimator, "sample_weight"):
+            why = ", as it takes tags only through OneVsRestClassifier" * is_wrapped
             raise ValueError(
-                f"Member {name!r} ({type(self.parts.estimator).__name__}) cannot take "
-                "sample_weight. Fit without weights, or leave this member out."
+                f"Member {self.name!r} ({type(estimator).__name__}) cannot take sample_weight"
+                f"{why}. Fit without weights, or leave this member out."
             )
 
     def _use(self, estimator: Any) -> None:

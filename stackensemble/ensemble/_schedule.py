@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core.splitting import Split, stratified_order
 from ._members import REFIT, Member
-from ._tasks import Result, Runner
+from ._tasks import Runner
 
 #: Given members that have scored their first fold, the names of those not worth finishing.
 Hopeless = Callable[[list[Member]], list[str]]
@@ -84,13 +84,9 @@ def _run(
     results = iter(runner.run([task for tasks in rounds for task in tasks]))
     for (member, number), tasks in zip(work, rounds, strict=True):
         found = [result for _ in tasks if (result := next(results))]
-        if len(found) == len(tasks) and not any(map(_lacks_rows, found)):
+        if len(found) == len(tasks) and all(result.has_all_rows for result in found):
             member.done[number] = member.split(number), found
             member.cut = member.cut or found[0].cut
-
-
-def _lacks_rows(result: Result) -> bool:
-    return " rows" in result.cut or bool(np.isnan(result.scores).any())
 
 
 def _drop(members: list[Member], hopeless: Hopeless, runner: Runner) -> None:

@@ -16,6 +16,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from .._core.base import nested
 from .._core.compiled import default_threads
 from .._core.foreign import class_scores, fit_clone, naming_errors
+from .._core.params import is_integer
 from .._core.progress import Verbose, progress
 from .._core.validation import take
 from .._reuse.fingerprint import global_random_state
@@ -71,6 +72,8 @@ class Result(NamedTuple):
     predict_seconds: float
     #: What a deadline took from it, in words.
     cut: str
+    #: Whether it learnt from, and scored, all the rows that it was given.
+    has_all_rows: bool
     #: Whether doing it again would certainly give the same.
     repeats: bool
 
@@ -146,9 +149,12 @@ class Task:
             )
             predict_seconds = max(predict_seconds, shared)
         cut = getattr(model, "_cut_", "")
-        repeats = not cut and not np.isnan(scores).any() and global_random_state() == random_state
+        has_all_rows = getattr(model, "_has_all_rows_", True) and not np.isnan(scores).any()
+        repeats = not cut and has_all_rows and global_random_state() == random_state
         model, seconds = model if self.keep_model else None, time.perf_counter() - start
-        return Result(model, scores, seconds, feature_seconds, predict_seconds, cut, repeats)
+        return Result(
+            model, scores, seconds, feature_seconds, predict_seconds, cut, has_all_rows, repeats
+        )
 
     def _fit_and_score(self) -> tuple[Any, np.ndarray, float]:
         training = self.estimator._with_weight(self.training) if self.is_native else self.training
@@ -235,7 +241,7 @@ class Runner:
         """Native members release the GIL, so they take threads even when no jobs are asked for."""
         native, n_jobs = all(task.is_native for task in tasks), self.n_jobs
         # Draws from the global generator would come in any order.
-        seeded = all(isinstance(vars(task.estimator).get("random_state"), int) for task in tasks)
+        seeded = all(is_integer(vars(task.estimator).get("random_state")) for task in tasks)
         backend, configured = get_active_backend(prefer="threads" if native else None)
         if n_jobs is None and configured in (None, 1) and native and seeded and not on_cluster:
             n_jobs = default_threads()

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils.metaestimators import available_if
 
-from .._core.base import align, atomic, clone_member, draw_seed, is_fitted, nested
+from .._core.base import align, atomic, clone_member, draw_seed, is_fitted, named_columns, nested
 from .._core.foreign import fit_as_given, fit_keyword, last_step, refuse_regressor
 from .._core.params import CLASSIFIER, NONE, SCORING, SEED, Rule
 from .._core.scoring import Metric
@@ -200,6 +200,10 @@ class _Lesson:
         self.data, self.teacher, self.student = data, teacher, student
         self.X, self.unlabelled = data.X, data.all[:0]
         if X_unlabeled is not None and n_rows(more := check_rows(X_unlabeled)):
+            if is_frame(data.X) and is_frame(more) and len(data.X.columns) > 1:
+                named = named_columns([teacher, student], "columns", "features")
+                if absent := [n for n in named or data.X.columns if n not in list(more.columns)]:
+                    raise ValueError(f"X_unlabeled lacks the columns {absent} of X.")
             self.X = _joined(data.X, more)
             self.unlabelled = np.arange(len(data.all), n_rows(self.X))
             if texts := main_text(self.X):

@@ -2,6 +2,7 @@
 
 import math
 import time
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -13,7 +14,7 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Bunch
 
 from .._core.base import Classifier, atomic, draw_seed
-from .._core.foreign import METHODS, fit_keyword, naming_errors, refuse_regressor
+from .._core.foreign import METHODS, fit_keyword, last_step, naming_errors, refuse_regressor
 from .._core.params import (
     AUTO,
     BOOLEAN,
@@ -39,17 +40,16 @@ from .._core.params import (
 )
 from .._core.scoring import Metric
 from .._core.target import check_class_weight, class_factors
-from .._core.validation import TEXT_PREFIX, text_columns
 from .._reuse.store import Memory, Store
 from ..combining.combiner import Combiner, CombinerParams, hopeless_members
 from ..combining.leaderboard import held_out_predictions, leaderboard
 from ..combining.out_of_fold import OutOfFold, Scores, side_by_side
 from ..combining.trees import import_xgboost, may_use_trees
 from ..features.side_columns import encode_side_columns, fit_side_columns
-from ..members.base import is_native
 from ._dataset import ENOUGH_SCORED_CELLS, ENOUGH_SCORED_ROWS, Dataset
 from ._gathering import gather, warn_of_frozen_leaks
 from ._members import Member, ask_models, in_chunks
+from ._planning import plan_members
 from ._schedule import fit_members, fit_members_in_time
 from ._tasks import Runner
 from .named_members import MEMBERS, NamedMembers, NamedMembersMixin
@@ -67,8 +67,6 @@ _TREE_RULES = {
     "reg_lambda": NON_NEGATIVE,
     "early_stopping_rounds": integer(1),
 }
-#: With cv="auto", the rows from which a costly member gets a hold-out, and then no refit.
-_ROWS_FOR_A_HOLD_OUT, _ROWS_TO_SKIP_A_REFIT = 1_000, 2_000
 
 
 class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
@@ -91,10 +89,11 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         were trained on, as the UMSNH system does, which misleads the combiner.
     scoring : str or scorer, default="f1_macro"
         What the decision rule is tuned for, and what `leaderboard` reports.
-    refit : bool or list of str, default=True
+    refit : bool, "auto" or list of str, default=True
         The members to fit again on all rows. The others keep the model of ``cv``'s one split,
         and so are trained only once. With ``cv="auto"`` they get a hold-out of about a tenth
         of the rows. But below 2,000 rows they are refitted too, and below 1,000 they get folds.
+        "auto" leaves out only fine-tuned encoders and BiLSTMs, and only if ``cv`` allows that.
     prune : bool, default=False
         Leave members that add nothing to the blend out of the fitted model, and stop fitting
         one as soon as the first fold shows that.
@@ -172,7 +171,7 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
             lambda cv: not isinstance(cv, str) and (hasattr(cv, "split") or np.iterable(cv)),
         ),
         "scoring": SCORING,
-        "refit": BOOLEAN | list_of(STRING),
+        "refit": AUTO | BOOLEAN | list_of(STRING),
         "prune": BOOLEAN,
         "time_limit": POSITIVE | NONE,
         "class_weight": CLASS_WEIGHT,
@@ -197,7 +196,7 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         *,
         cv: Any = "auto",
         scoring: Any = "f1_macro",
-        refit: bool | list[str] = True,
+        refit: bool | str | list[str] = True,
         prune: bool = False,
         time_limit: float | None = None,
         class_weight: Any = None,
@@ -294,6 +293,12 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         self._combiner_ = Combiner.fit(finished, params, deadline)
         self.weights_, self.offsets_ = self._combiner_.shares, self._combiner_.offsets
         self.final_estimator_ = self._combiner_.final and self._combiner_.final.estimator
+        if self.final_estimator is not None and self.final_estimator_ is None:
+            warnings.warn(
+                "The held-out rows have only one class, so 'final_estimator' cannot be fitted. "
+                "The members are averaged instead.",
+                stacklevel=3,
+            )
         kept = [member for member in members if member.name in self._combiner_.methods]
         self._members_ = {member.name: member.model() for member in kept}
         self._member_columns_ = {member.name: member.column for member in kept if member.column}
@@ -345,42 +350,19 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         return min(seconds, (self.time_limit or 0) / 3)
 
     def _plan(self, data: Dataset, seed: int) -> list[Member]:
-        """The members, each with its splits, and whether it is then fitted on all rows."""
-        estimators, members = self._active_members(), []
-        methods = self.stack_method if isinstance(self.stack_method, dict) else {}
-        named = self.refit if isinstance(self.refit, list | tuple) else []
+        estimators = self._active_members()
+        given: Any = self.stack_method
+        methods = given if isinstance(given, dict) else dict.fromkeys(estimators, given)
+        is_list = isinstance(self.refit, list | tuple)
+        refitted: Any = self.refit if is_list else estimators if self.refit else []
         self._check_names("stack_method", methods)
-        self._check_names("refit", named)
-        splits = [] if self._cv_is("in_sample") else data.splits(self.cv, seed)
-        columns = text_columns(data.X)
-        for name, estimator in estimators.items():
-            method = (
-                methods.get(name, "auto")
-                if isinstance(self.stack_method, dict)
-                else self.stack_method
-            )
-            # The cheap members also read each of several text columns by itself.
-            is_cheap = is_native(estimator) and not estimator.uses_all_cores
-            for column in [None, *columns] if is_cheap and len(columns) > 1 else [None]:
-                suffix = "" if column is None else f"[{column.removeprefix(TEXT_PREFIX)}]"
-                member = Member(name + suffix, estimator, method, data, column)
-                member.splits, member.refit = splits, name in named if named else bool(self.refit)
-                self._adjust_rounds(member, data, seed)
-                members.append(member)
-        return members
-
-    def _adjust_rounds(self, member: Member, data: Dataset, seed: int) -> None:
-        if not member.splits:  # Nothing is held out, so its scores give only their scale.
-            member.splits, member.refit = [(data.all, data.all)], False
-        elif not member.refit and self._cv_is("auto"):
-            member.refit = len(data.all) < _ROWS_TO_SKIP_A_REFIT
-            if len(data.all) >= _ROWS_FOR_A_HOLD_OUT:
-                member.splits = data.small_hold_out(seed) or member.splits[:1]
-        elif not member.refit and len(member.splits) != 1:
-            raise ValueError(
-                f"'refit' leaves out {member.name!r}, which needs a 'cv' of one split, such as "
-                f"0.2. This one has {len(member.splits)}."
-            )
+        self._check_names("refit", refitted)
+        methods = dict.fromkeys(estimators, "auto") | methods
+        if self.refit == "auto" and (self._cv_is("auto") or isinstance(self.cv, float)):
+            refitted = [
+                n for n, e in estimators.items() if not getattr(last_step(e), "_is_costly", False)
+            ]
+        return plan_members(estimators, methods, refitted, self.cv, data, seed)
 
     def _describe_held_out_rows(self, data: Dataset) -> str:
         if not isinstance(self.cv, str | float | int | np.integer):

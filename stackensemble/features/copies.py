@@ -53,7 +53,8 @@ def are_draws_from_a_list(copies: np.ndarray, strata: np.ndarray) -> bool:
     """Whether new rows will mostly repeat the training texts, as the names of towns would.
 
     The share of rows whose text occurs once estimates the chance of a new text (Good and
-    Turing). Upsampled rows also repeat, but too evenly for draws, or in only some classes.
+    Turing). Upsampled rows also repeat, but a few times each and too evenly for draws, or in
+    only some classes.
     """
     sizes = np.bincount(copies)
     sizes, is_single = sizes[sizes > 0], sizes[copies] == 1
@@ -62,7 +63,7 @@ def are_draws_from_a_list(copies: np.ndarray, strata: np.ndarray) -> bool:
     return bool(
         is_single.mean() < 0.04
         and np.median(sizes) >= 3
-        and spread > 0.3
+        and (spread > 0.3 or np.median(sizes) >= 20)
         and (singles <= 0.3 * rows + 3).all()
     )
 

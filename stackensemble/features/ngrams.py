@@ -9,6 +9,7 @@ row, and (n, k) is n words with k skipped between each.
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ import numpy as np
 from .._core.compiled import kernel
 from .._core.params import Rule, integer, list_of
 from .._core.validation import chunks
-from ..text.characters import code_points
+from ..text.characters import code_points, from_code_points
 from ..text.microtc import SYMBOLS
 from .sparse_rows import SparseRows
 from .vocabulary import Vocabulary, VocabularyBuilder
@@ -91,13 +92,15 @@ class NgramCounter:
         """Write out, as microtc does, the tokens of a vocabulary that came from these strings."""
         names = np.full(len(vocabulary), "~", dtype=object)
         pending = np.append(np.ones(len(vocabulary), dtype=bool), False)  # Unknown keys are -1.
-        for chunk in chunks(strings):
+        examples = np.empty(len(vocabulary), dtype=np.intp)
+        for chunk in chunks(strings, 5 * _CHUNK_CHARACTERS):
             for tokenizer in self.tokenizers:
                 keys, spell = self._spellings(strings[chunk], tokenizer)
                 columns = vocabulary.find(keys)
                 new = np.flatnonzero(pending[columns])
-                columns, firsts = np.unique(columns[new], return_index=True)
-                names[columns], pending[columns] = spell(new[firsts]), False
+                examples[columns[new]] = new  # One occurrence of each survives.
+                new = new[examples[columns[new]] == new]
+                names[columns[new]], pending[columns[new]] = spell(new), False
         return names.tolist()
 
     def _count_chunk(self, strings: list[str], find: Any) -> SparseRows:
@@ -106,7 +109,7 @@ class NgramCounter:
             keys, ends = self._selected(strings, keys, ends)
         distinct = np.empty(len(keys) + len(strings), dtype=np.uint64)
         counts = np.empty(len(distinct), dtype=np.float32)
-        slots = np.empty(8 << int((ends[1:] - ends[:-1]).max(initial=0)).bit_length(), np.int32)
+        slots = np.empty(8 * len(keys) + 8, dtype=np.int32)  # Only the part in use is touched.
         size = _tally(keys, ends, slots, distinct, counts)
         columns = find(distinct[:size])
         size = _drop_unknown(ends, columns, counts)
@@ -118,11 +121,11 @@ class NgramCounter:
         """The key of every occurrence, and where each string's keys start and end."""
         codes = code_points("".join(strings))
         lengths = np.fromiter(map(len, strings), np.int64, len(strings))
-        shapes = np.array([_shape(tokenizer) for tokenizer in tokenizers], dtype=np.int64)
+        shapes, longest = _shapes(tuple(tokenizers)), max(map(len, strings), default=0)
         growth = 3 if self.within_words else 1
         keys = np.empty(growth * len(codes) * len(shapes), dtype=np.uint64)
         ends = np.zeros(len(strings) + 1, dtype=np.int64)
-        units = np.empty((3, 3 * lengths.max(initial=0) + 1), dtype=np.uint64)
+        units = np.empty((3, 3 * longest + 1), dtype=np.uint64)
         _hash_ngrams(codes, lengths, shapes, self.within_words, _IS_LETTER, units, keys, ends)
         return keys[: ends[-1]], ends
 
@@ -136,12 +139,20 @@ class NgramCounter:
         keys, ends = NgramCounter([tokenizer])._hash(strings, [tokenizer])
 
         def spell(chosen: np.ndarray) -> list[str]:
+            codes = code_points(" ".join(["", *strings, "q:~\n"]))
+            prefix, tilde, line_feed = (
+                (len(codes) - end, n) for end, n in [(4, 2), (2, 1), (1, 1)]
+            )
             rows = ends.searchsorted(chosen, "right") - 1
-            places = zip(rows.tolist(), (chosen - ends[rows]).tolist(), strict=True)
+            firsts = np.cumsum([1, *(len(string) + 1 for string in strings)])[rows]
+            places = chosen - ends[rows]
             if not of_words:
-                return ["q:" + strings[row][start : start + size] for row, start in places]
-            words = {row: _WORD.findall(strings[row]) for row in np.unique(rows).tolist()}
-            return ["~".join(words[row][i : i + size * step : step]) for row, i in places]
+                return _spelt(codes, [prefix, (firsts + places, size), line_feed], len(chosen))
+            edges = np.flatnonzero(np.diff(_IS_LETTER.take(codes, mode="clip"))) + 1
+            starts, lengths = edges[::2], edges[1::2] - edges[::2]
+            words = starts.searchsorted(firsts) + places + step * np.arange(size)[:, None]
+            spans = [span for word in words for span in [(starts[word], lengths[word]), tilde]]
+            return _spelt(codes, [*spans[:-1], line_feed], len(chosen))
 
         return keys, spell
 
@@ -153,6 +164,21 @@ class NgramCounter:
         wanted = np.fromiter(map(self.select, self.spell(strings, found)), bool, len(found))
         kept = np.flatnonzero(wanted[found.find(keys)])
         return keys[kept], kept.searchsorted(ends)
+
+
+def _spelt(codes: np.ndarray, spans: list[tuple[Any, Any]], n_lines: int) -> list[str]:
+    """Lines that each join some spans of the codes. A span is a (start, length) for each line."""
+    starts, lengths = np.empty((2, n_lines, len(spans)), dtype=np.int64)
+    for place, span in enumerate(spans):
+        starts[:, place], lengths[:, place] = span
+    ends = lengths.cumsum()
+    positions = (starts.ravel() + lengths.ravel() - ends).repeat(lengths.ravel())
+    return from_code_points(codes[positions + np.arange(len(positions))]).split("\n")[:-1]
+
+
+@cache
+def _shapes(tokenizers: tuple[Tokenizer, ...]) -> np.ndarray:
+    return np.array(list(map(_shape, tokenizers)), dtype=np.int64)
 
 
 def _shape(tokenizer: Tokenizer) -> tuple[int, int, int]:

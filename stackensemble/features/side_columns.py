@@ -1,6 +1,7 @@
 """Numbers, categories, booleans and dates beside the text, as small whole numbers."""
 
 import datetime
+import warnings
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -93,22 +94,47 @@ def _columns(X: Any, names: list[Any]) -> dict[Any, pd.Series]:
 
 
 def _kinds(column: pd.Series) -> tuple[str, ...]:
-    known = column.dropna()
+    known = column[~_is_blank(column)]
     if isinstance(column.dtype, pd.CategoricalDtype) or not len(known):
         return ("category",)
     inferred = pd.api.types.infer_dtype(known)
     if inferred.startswith("date") or (inferred == "string" and _are_iso_dates(known)):
         return ("time", *_CYCLES)
-    if inferred == "boolean":
+    numbers = _numbers(known, errors="coerce")
+    if inferred == "boolean" or np.isnan(numbers).any():
         return ("category",)
-    numbers = pd.to_numeric(known, errors="coerce").to_numpy(float)
-    if np.isnan(numbers).any():
-        return ("category",)
-    if _is_serial(numbers):
+    is_whole = bool(np.isfinite(numbers).all() and not (numbers % 1).any())
+    if is_whole and inferred in ("integer", "string") and _is_serial(numbers):
+        warnings.warn(
+            f"The column {column.name!r} looks like an id, and is ignored. If it is a measurement, "
+            "convert it with astype(float).",
+            stacklevel=2,
+        )
         return ()
     # Whole numbers that recur may be codes, such as those of shops.
     n_distinct = len(np.unique(numbers))
-    return ("number", "category") if 8 < n_distinct < len(known) / 10 else ("number",)
+    if is_whole and n_distinct < len(known) / 10:
+        return (
+            ("number", "category")
+            if n_distinct > 8
+            else ("category",)
+            if inferred == "string"
+            else ("number",)
+        )
+    return ("number",)
+
+
+def _is_blank(column: pd.Series) -> np.ndarray:
+    if column.dtype.kind != "O":
+        return column.isna().to_numpy()
+    blank = [isinstance(cell, str) and not cell.strip() for cell in column]
+    return column.isna().to_numpy() | np.array(blank, dtype=bool)
+
+
+def _numbers(column: pd.Series, errors: Any) -> np.ndarray:
+    if pd.api.types.infer_dtype(column).startswith("timedelta"):
+        return pd.to_timedelta(column).dt.total_seconds().to_numpy(float)
+    return pd.to_numeric(column, errors=errors).to_numpy(float, na_value=np.nan)
 
 
 def _are_iso_dates(known: pd.Series) -> bool:
@@ -117,26 +143,25 @@ def _are_iso_dates(known: pd.Series) -> bool:
 
 def _is_serial(numbers: np.ndarray) -> bool:
     """Whether whole numbers only count the rows. In a file sorted by class they would leak it."""
-    if len(numbers) < 10 or not np.isfinite(numbers).all() or (numbers % 1).any():
+    if len(numbers) < 10 or len(np.unique(numbers)) < 0.98 * len(numbers):
         return False
-    if len(np.unique(numbers)) < 0.98 * len(numbers):
-        return False
-    steps = np.diff(numbers)
-    expected_repeats = len(numbers) ** 2 / (2 * np.ptp(numbers))  # If they were measurements.
-    return bool((steps > 0).all() or (steps < 0).all() or expected_repeats > 4 + len(numbers) / 40)
+    steps, gaps = np.diff(numbers), np.diff(np.sort(numbers))
+    # Measurements would be in no order, would sometimes repeat, and would leave uneven gaps.
+    expected_repeats = len(numbers) ** 2 / (2 * np.ptp(numbers))
+    is_even = len(numbers) >= 50 and gaps.std() < 0.6 * gaps.mean()
+    in_order = (steps > 0).all() or (steps < 0).all()
+    return bool(in_order or is_even or expected_repeats > 4 + len(numbers) / 40)
 
 
 def _read(name: Any, kind: str, column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """Floats, or the hashes of categories; and which rows are missing."""
-    values: Any = column
+    values: Any = column.mask(_is_blank(column))
     try:
         if kind == "number":
-            is_blank = column.astype(object).map(lambda cell: str(cell).strip() == "")
-            values = pd.to_numeric(column.mask(is_blank.to_numpy(bool)))
-            values = values.to_numpy(float, na_value=np.nan)
+            values = _numbers(values, errors="raise")
             return values, ~np.isfinite(values)
         if kind != "category":
-            times = pd.to_datetime(column, utc=True, format="ISO8601")
+            times = pd.to_datetime(values, utc=True, format="ISO8601")
             if kind == "time":
                 epoch = datetime.datetime.fromtimestamp(0, datetime.UTC)
                 values = (times - epoch).dt.total_seconds().to_numpy(float)

@@ -170,6 +170,7 @@ class NeuralClassifier(TextClassifier):
         if not n_done or not (part.target.multilabel or part.target.counts().all()):
             raise OutOfTimeError
         if n_done < len(order):
+            self._has_all_rows_ = False
             self._note_cut(f"{n_done:,} of {len(order):,} rows")
         return part
 

@@ -86,9 +86,12 @@ class TextClassifier(Classifier):
     class_weight: Any
     #: It fills the machine by itself, and watches `TrainingSet.deadline` as it goes.
     uses_all_cores = False
+    #: Its training, and not its features, is too slow to repeat for every fold.
+    _is_costly = False
     _chunk_characters = CHUNK_CHARACTERS
     #: What a deadline took from this fit, in words.
     _cut_ = ""
+    _has_all_rows_ = True
 
     def _featurise(self, corpus: Corpus) -> Any:
         """Do the work that needs no labels, for all folds."""

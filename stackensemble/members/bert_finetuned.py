@@ -119,6 +119,7 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
     FineTunedBertClassifier(extra_features=RuleFeatures(), n_layers=4)
     """
 
+    _is_costly = True
     _rules: ClassVar[dict[str, Rule]] = (
         READING_RULES
         | NETWORK_RULES
@@ -252,6 +253,8 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
             return Head((draws / width**0.5, np.zeros(k)), np.zeros(width), np.ones(width))
         order = order[: max(_FEW_ROWS, min(30 * k, 5_000))]
         n_done = sum(len(inputs(part)) for part in paced(order, _part_way(training.deadline, 0.2)))
+        if n_done < len(order):
+            self._note_cut(f"head from {n_done:,} texts")
         order = order[: max(n_done, 2 if training.target.multilabel else k)]
         return self._logistic_head(inputs(order), training.take(order))
 

@@ -76,6 +76,7 @@ class BiLSTMClassifier(NeuralClassifier):
         "max_length": integer(1),
     }
     _pretrained = ("embedder",)
+    _is_costly = True
 
     def __init__(
         self,

@@ -4,7 +4,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterator
 from functools import cache, partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -91,6 +91,15 @@ class TextNormalizer(TextToText):
         "remainder": one_of("drop", "passthrough"),
     }
 
+    #: False in models of format 1, which could read numeric columns as text.
+    _refuses_numbers = True
+
+    def __sklearn_clone__(self) -> Self:
+        twin = super().__sklearn_clone__()
+        if not self._refuses_numbers:
+            twin._refuses_numbers = False
+        return twin
+
     def __init__(
         self,
         *,
@@ -158,7 +167,7 @@ class TextNormalizer(TextToText):
             return
         require_columns("columns", names, X)
         for name, column in as_pandas(X[names]).items():
-            if column.dtype.kind in "biufmM" and column.notna().any():
+            if self._refuses_numbers and column.dtype.kind in "biufmM" and column.notna().any():
                 raise ValueError(
                     f"'columns' names {name!r}, which holds {column.dtype} and not text. To learn "
                     f"from it as such, use make_ensemble(features=[{name!r}]); to read it as "
