@@ -33,4 +33,4 @@ for name in args.sets:
     size = len(pickle.dumps(model)) / 1e6
     report(f"{name} {split.scoring}", mean=np.mean(scores), seconds=seconds, pickle_mb=size)
     if args.system in ("balanced", "accurate"):
-        print(model[-1].leaderboard()[["score", "weight", "rows", "cut"]].round(3), flush=True)
+        print(model[-1].leaderboard()[["score", "weight", "rows", "cut"]].to_string(), flush=True)

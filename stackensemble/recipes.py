@@ -10,6 +10,7 @@ from sklearn.preprocessing import MinMaxScaler
 from ._core.params import BOOLEAN, NONE, check_params, integer, one_of
 from .ensemble.bagging import SubsetBaggingWrapper
 from .ensemble.stacking import StackingXGBClassifier
+from .members._neural import logistic_penalties
 from .members.bert_embedding import BertEmbedder, BertEmbeddingClassifier
 from .members.bert_finetuned import FineTunedBertClassifier
 from .members.bilstm import BiLSTMClassifier
@@ -153,7 +154,8 @@ def fire_2024(
         )
         return _after(Transliterator(script, rule="langdetect"), model)
 
-    head = GridSearchCV(LogisticRegression(max_iter=2000), {"C": [0.01, 0.1, 1, 10]}, cv=5)
+    grid = dict([logistic_penalties([0.01, 0.1, 1, 10])])
+    head = GridSearchCV(LogisticRegression(max_iter=2000), grid, cv=5)
     frozen = [
         ("text", normalizer("fire")),
         ("embedder", BertEmbedder(frozen_encoder, max_length=512)),

@@ -14,9 +14,8 @@ from scipy import sparse
 from .._core.base import per_class
 from .._core.compiled import kernel
 from .._core.persistence import Record
-from .._core.target import Target
 from ..features.sparse_rows import SparseRows, renumbering
-from .base import TextClassifier
+from .base import TextClassifier, TrainingSet
 
 #: From this many rows on, a token must be in two of them: the rest triple the model for nothing.
 ROWS_TO_DROP_SINGLETONS = 1_100
@@ -25,7 +24,9 @@ ROWS_TO_DROP_SINGLETONS = 1_100
 #: each column, of shape (n_columns, n_classes).
 SquaredScales = Callable[[np.ndarray, np.ndarray | slice], np.ndarray]
 
-_TOLERANCE = 0.05
+_TOLERANCE = 0.015
+#: The errors of a stack's folds average out, so their models can stop sooner.
+_FOLD_TOLERANCE = 0.06
 _MOST_PASSES = 200
 _MOST_DENSE_CLASSES = 200
 _BLOCK = 8
@@ -63,12 +64,13 @@ class MarginClassifier(TextClassifier):
 
 def fit_svms(
     features: SparseRows,
-    target: Target,
+    training: TrainingSet,
     costs: np.ndarray,
     seed: int,
     squared_scales: SquaredScales | None = None,
 ) -> LinearModel:
     """Fit each class against the rest. `costs` is C times `TextClassifier._loss_weights`."""
+    target, tolerance = training.target, _FOLD_TOLERANCE if training.is_fold else _TOLERANCE
     binary = target.n_classes == 2 and not target.multilabel
     classes, generator = np.arange(binary, target.n_classes), np.random.default_rng(seed)
     costs = np.broadcast_to(costs, (len(target), target.n_classes))
@@ -78,7 +80,7 @@ def fit_svms(
         padded = np.resize(classes, len(classes) + padding)
         scales = squared_scales and squared_scales(padded, slice(None))
         truth = target.indicator(padded)
-        coef, intercept = _solve(features, truth, costs[:, padded], scales, generator)
+        coef, intercept = _solve(features, truth, costs[:, padded], scales, tolerance, generator)
         return LinearModel(coef[:, : len(classes)], intercept[: len(classes)])
 
     blocks, intercepts = [], []
@@ -90,7 +92,7 @@ def fit_svms(
         part = features.select(rows, renumbering(columns, features.n_columns), len(columns))
         scales = squared_scales and squared_scales(block, columns)
         block_costs = costs[np.ix_(rows, block)] * weights[:, None]
-        coef, intercept = _solve(part, truth[rows], block_costs, scales, generator)
+        coef, intercept = _solve(part, truth[rows], block_costs, scales, tolerance, generator)
         blocks.append(_strongest(coef, columns, frequencies))
         intercepts.append(intercept)
     whole = sparse.hstack(blocks, format="csc").tocsr()
@@ -128,6 +130,7 @@ def _solve(
     truth: np.ndarray,
     costs: np.ndarray,
     squared_scales: np.ndarray | None,
+    tolerance: float,
     generator: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The weights, of shape (n_features, n_outputs), and the intercepts."""
@@ -140,7 +143,7 @@ def _solve(
     truth = np.ascontiguousarray(truth)
     for _ in range(_MOST_PASSES):
         order = generator.permutation(features.n_rows)
-        if _descend(*features[:3], truth, scales, order, *state, coef, intercept) < _TOLERANCE:
+        if _descend(*features[:3], truth, scales, order, *state, coef, intercept) < tolerance:
             break
     return coef, intercept.astype(float)
 

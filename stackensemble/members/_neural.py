@@ -201,6 +201,13 @@ class NeuralClassifier(TextClassifier):
         return values.reshape(len(texts), -1)
 
 
+def logistic_penalties(Cs: list[float]) -> tuple[str, list[float]]:
+    """The parameter that says these, and its values. scikit-learn 1.10 replaces C by alpha."""
+    if "alpha" in LogisticRegression().get_params():
+        return "alpha", [1 / C for C in Cs]
+    return "C", Cs
+
+
 def fit_logistic(
     vectors: np.ndarray, target: Target, weights: np.ndarray, C: float | None
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -214,7 +221,9 @@ def fit_logistic(
         strength = C or max(1, n_classes / 5) / vectors.shape[1]
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The number of unique classes is greater")
-            model = LogisticRegression(C=strength, max_iter=2000).fit(vectors, labels, row_weights)
+            name, (value,) = logistic_penalties([strength])
+            model = LogisticRegression(max_iter=2000, **{name: value})
+            model.fit(vectors, labels, row_weights)
         return np.vstack([model.coef_.T, model.intercept_])
 
     with threadpool_limits(1):  # So that the result is the same in any worker.

@@ -127,6 +127,7 @@ class SearchingClassifier(TextClassifier):
         self, corpus: Corpus, training: TrainingSet, splits: list[Split], metric: Metric
     ) -> float:
         """The score of all held-out rows together, or minus infinity if there is none."""
+        training = replace(training, is_fold=True)
         splits = [split for split in splits if self.has_a_choice(training.take(split[0]))]
         if not splits:
             return -math.inf

@@ -167,7 +167,7 @@ class MicroTCClassifier(MarginClassifier, SearchingClassifier):
             options["token_min_filter"] = int(training.full_size >= ROWS_TO_DROP_SINGLETONS)
         weighting, counts = fit_weighting(features, training.rows, options, training.target)
         costs, seed = self.C * self._loss_weights(training, cap=False), draw_seed(self.random_state)
-        svms = fit_svms(weighting.apply(counts), training.target, costs, seed)
+        svms = fit_svms(weighting.apply(counts), training, costs, seed)
         self.weighting_, order = weighting.sorted()
         self.svms_ = svms.reordered(order)
 

@@ -108,7 +108,7 @@ class NBSVMClassifier(MarginClassifier):
 
         C = self.C or (0.15 if target.multilabel else 0.4) * max(1, 3_000 / size) ** 0.5
         costs = C * self._loss_weights(training, cap=False)
-        svms = fit_svms(presence, target, costs, draw_seed(self.random_state), squared_ratios)
+        svms = fit_svms(presence, training, costs, draw_seed(self.random_state), squared_ratios)
         self.vocabulary_, order = Vocabulary(features.vocabulary.keys[kept]).sorted()
         self.counting_, self.svms_ = self._counting(), svms.reordered(order)
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
+from tokenizers import normalizers
 from transformers import (
     MODEL_FOR_TEXT_ENCODING_MAPPING,
     MODEL_MAPPING,
@@ -65,8 +66,6 @@ def load_pretrained(
             )
         with _explaining(name, "has a tokenizer that could not be loaded"):
             tokenizer = AutoTokenizer.from_pretrained(name, **source)
-            if _drops_marks_that_it_knows(tokenizer):
-                tokenizer = AutoTokenizer.from_pretrained(name, keep_accents=True, **source)
     if not hasattr(tokenizer, "backend_tokenizer"):
         raise ValueError(f"The 'model' {name!r} has only a slow tokenizer, which cannot be stored.")
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
@@ -74,6 +73,7 @@ def load_pretrained(
             f"The 'model' {name!r} has no tokenizer files. "
             "Save them beside it with tokenizer.save_pretrained(folder)."
         )
+    _keep_known_marks(tokenizer.backend_tokenizer)
     return network, tokenizer, set(report["missing_keys"])
 
 
@@ -91,12 +91,15 @@ def _explaining(name: str, problem: str, *, may_be_absent: bool = False) -> Iter
         raise kind(f"The 'model' {name!r} {problem}.{advice} The cause: {error}") from error
 
 
-def _drops_marks_that_it_knows(tokenizer: Any) -> bool:
-    """ALBERT's strips accents by default, and with them the vowel signs of IndicBERT's words."""
-    if getattr(tokenizer, "keep_accents", True):
-        return False
-    letters = set("".join(tokenizer.get_vocab()))
-    return any(unicodedata.category(letter).startswith("M") for letter in letters)
+def _keep_known_marks(backend: Any) -> None:
+    """ALBERT's tokenizer strips accents, and with them the vowel signs of IndicBERT's words."""
+    steps = list(backend.normalizer) if isinstance(backend.normalizer, normalizers.Sequence) else []
+    if any(isinstance(step, normalizers.StripAccents) for step in steps):
+        letters = set("".join(backend.get_vocab()))
+        if any(unicodedata.category(letter).startswith("M") for letter in letters):
+            stripping = normalizers.StripAccents | normalizers.NFKD
+            kept = [step for step in steps if not isinstance(step, stripping)]
+            backend.normalizer = normalizers.Sequence(kept)
 
 
 def refuse_missing_weights(owner: str, missing: set[str]) -> None:
