@@ -173,7 +173,8 @@ class _Deletions:
 
     def variants(self) -> list[dict[Any, str]]:
         """The row with the pending groups, and then without each."""
-        return [self._without([*self.set_aside, *words]) for words in [[], *self.pending]]
+        groups = [[], *(words.tolist() for words in self.pending)]
+        return [self._without(self.set_aside + words) for words in groups]
 
     def _without(self, words: list[int]) -> dict[Any, str]:
         pieces: dict[Any, list[str]] = {column: [] for column in self.cells}

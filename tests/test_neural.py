@@ -251,3 +251,11 @@ def test_adaptation_gives_a_standard_folder_with_a_lower_loss(folder, tmp_path):
         assert set(member.fit(X, Y).predict(NEW)) <= set(LABELS)
     with pytest.raises(FileExistsError, match="new or empty"):
         se.adapt_language_model(folder, TEXTS, adapted)
+
+
+def test_on_few_rows_a_stacks_tuned_encoder_leans_as_its_frozen_folds_did(encoder):
+    labels = np.arange(120) % 6 == 0
+    member = se.FineTunedBertClassifier(encoder, trainable_layers=1)
+    stack = se.StackingXGBClassifier([("bert", member)]).fit(TEXTS[:120], labels)
+    mean = stack.predict_proba(TEXTS[120:])[:, 1].mean()
+    assert mean == pytest.approx(labels.mean(), abs=0.06)

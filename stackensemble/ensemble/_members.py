@@ -153,11 +153,19 @@ class Member:
             full_size = len(self.data.with_weight(np.flatnonzero(mask)))
             training = self.data.training_set(train[mask[train]], full_size)
             training = replace(training, deadline=deadline, is_fold=self.refit and number != REFIT)
+            training = replace(training, follows_folds=number == REFIT and bool(self.splits))
             rows = np.append(test, self.parts.extra_test_rows(part, train))
             asked = method if len(rows) else None
             name = self._digest(part)
             key = name and digest(
-                name, training.rows, rows, asked, full_size, training.is_fold, keep
+                name,
+                training.rows,
+                rows,
+                asked,
+                full_size,
+                training.is_fold,
+                training.follows_folds,
+                keep,
             )
             estimator, source = self._estimators[part], self._sources[part]
             tasks.append(

@@ -53,6 +53,8 @@ class TrainingSet:
         When to be done, on the clock of `time.time`.
     is_fold : bool
         Whether the model is wanted only for its out-of-fold scores.
+    follows_folds : bool
+        Whether a combiner will read it as it learnt to read the models of the folds.
     """
 
     rows: np.ndarray
@@ -62,6 +64,7 @@ class TrainingSet:
     full_size: int
     deadline: float = math.inf
     is_fold: bool = False
+    follows_folds: bool = False
 
     @property
     def capped_weights(self) -> np.ndarray | None:

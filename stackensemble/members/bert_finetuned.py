@@ -236,7 +236,11 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
             frozen = features.vectors(rows, base, self.pooling_) @ unstandardised(head)[0][pooled]
             tuned = self._vectors(features, rows) @ weights[pooled]
             factor = min(1, _spread(frozen) / max(_spread(tuned), 1e-9)) or 1
-            self.output_layer_ = weights * factor, bias * factor
+            bias = bias * factor
+            if training.follows_folds and self.epochs is None:
+                # The folds had the frozen head, whose lean to common classes the stack undoes.
+                bias = unstandardised(head)[1] + frozen.mean(axis=0) - factor * tuned.mean(axis=0)
+            self.output_layer_ = weights * factor, bias
 
     def _initial_head(self, features: Encoded, training: TrainingSet, extra: np.ndarray) -> "Head":
         from ..neural.fine_tuning import Head

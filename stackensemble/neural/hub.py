@@ -93,7 +93,8 @@ def _explaining(name: str, problem: str, *, may_be_absent: bool = False) -> Iter
 
 def _keep_known_marks(backend: Any) -> None:
     """ALBERT's tokenizer strips accents, and with them the vowel signs of IndicBERT's words."""
-    steps = list(backend.normalizer) if isinstance(backend.normalizer, normalizers.Sequence) else []
+    normalizer: Any = backend.normalizer
+    steps = list(normalizer) if isinstance(backend.normalizer, normalizers.Sequence) else []
     if any(isinstance(step, normalizers.StripAccents) for step in steps):
         letters = set("".join(backend.get_vocab()))
         if any(unicodedata.category(letter).startswith("M") for letter in letters):
