@@ -173,7 +173,7 @@ class _Deletions:
 
     def variants(self) -> list[dict[Any, str]]:
         """The row with the pending groups, and then without each."""
-        groups = [[], *(words.tolist() for words in self.pending)]
+        groups: list[list[int]] = [[], *(words.tolist() for words in self.pending)]
         return [self._without(self.set_aside + words) for words in groups]
 
     def _without(self, words: list[int]) -> dict[Any, str]:
