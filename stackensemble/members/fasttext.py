@@ -74,7 +74,7 @@ class FastTextClassifier(SearchingClassifier):
     class_weight : dict or "balanced", default=None
         A weight for each class.
     n_trials : int, default=0
-        Params to try: the given ones, then random ones for half of the trials, then steps
+        Settings to try: the given ones, then random ones for half of the trials, then steps
         from the best so far. They cover epoch, lr, dim, wordNgrams, minn, maxn and bucket.
     scoring, time_limit, random_state, verbose
         As in `MicroTCClassifier`.
