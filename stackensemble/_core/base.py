@@ -154,18 +154,19 @@ class Classifier(ClassifierMixin, Estimator):
 
     def predict(self, X: Any) -> Any:
         """Give the label, or the tags, that `decision_function` favours, in the form of y."""
-        values = decide(self._checked_scores(X), self._multilabel)
-        predicted = Target(self.classes_, values, self._target_form_).to_user()
+        predicted = self._decide(self._checked_scores(X)).to_user()
         if self._target_form_ == "frame" and isinstance(X, pd.DataFrame | pd.Series):
             predicted.index = X.index
         return predicted
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Give the share of texts whose label, or whole set of tags, is right."""
-        values = decide(self._checked_scores(X), self._multilabel)
-        truth, predicted = align(y, Target(self.classes_, values, self._target_form_))
+        truth, predicted = align(y, self._decide(self._checked_scores(X)))
         weights = check_weights(sample_weight, len(truth))
         return float(accuracy_score(truth.values, predicted.values, sample_weight=weights))
+
+    def _decide(self, scores: np.ndarray) -> Target:
+        return Target(self.classes_, decide(scores, self._multilabel), self._target_form_)
 
     def _checked_scores(self, X: Any) -> np.ndarray:
         self._require_fitted()

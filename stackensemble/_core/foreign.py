@@ -22,6 +22,7 @@ from .target import Target, check_class_weight, is_fractional, probabilities
 from .validation import n_rows
 
 METHODS = ("decision_function", "predict_proba", "predict")
+PROBABILITIES_FIRST = ("predict_proba", "decision_function", "predict")
 
 _LEAST_PROBABILITY = 1e-7
 _ERROR_KINDS = (ImportError, OSError, MemoryError, ValueError, TypeError)
@@ -37,10 +38,15 @@ def naming_errors(member: str) -> Iterator[None]:
         raise kind(f"Member {member!r} failed with {type(error).__name__}: {error}") from error
 
 
+def end_of_pipelines(estimator: Any) -> Any:
+    while isinstance(estimator, Pipeline):
+        estimator = estimator.steps[-1][1]
+    return estimator
+
+
 def last_step(estimator: Any) -> Any:
     """What makes the predictions, inside any Pipelines, searches and frozen wrappers."""
-    if isinstance(estimator, Pipeline):
-        return last_step(estimator.steps[-1][1])
+    estimator = end_of_pipelines(estimator)
     if isinstance(estimator, FrozenEstimator) or _is_search(estimator):
         return last_step(estimator.estimator)
     return estimator

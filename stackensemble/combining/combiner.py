@@ -10,7 +10,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from .._core.base import widen
-from .._core.foreign import as_logits, class_scores, fit_clone, pick_method
+from .._core.foreign import PROBABILITIES_FIRST, as_logits, class_scores, fit_clone, pick_method
 from .._core.persistence import Record
 from .._core.scoring import Metric
 from .._core.target import Target
@@ -101,7 +101,7 @@ class Combiner(Record, tag="combiner"):
         multilabel = self.like.multilabel
         if self.final is not None:
             estimator, known = self.final.estimator, replace(self.like, classes=self.final.labels)
-            method = pick_method(estimator, ("predict_proba", "decision_function", "predict"))
+            method = pick_method(estimator, PROBABILITIES_FIRST)
             raw = class_scores(
                 estimator, side_by_side(scores, self.methods, multilabel), method, known
             )

@@ -12,6 +12,7 @@ from .._core.target import Target, decide, probabilities
 from .combiner import Combiner, CombinerParams, cross_combine
 from .out_of_fold import OutOfFold
 
+_UNSCORED = {"score": np.nan, "score_low": np.nan, "score_high": np.nan, "rows": 0}
 _RESAMPLES = 200
 _ROWS_FOR_A_CLASS_TO_SKIP_REFITS = 30
 
@@ -43,7 +44,7 @@ def leaderboard(
     whole = judge.summary(rivals, params)
     table = {}
     for name, report in reports.items():
-        row = {"score": np.nan, "score_low": np.nan, "score_high": np.nan, "rows": 0}
+        row = dict(_UNSCORED)
         if name in held.scores:
             own = _Judge(held, params, rows & held.scored_by([name]))
             row = own.summary(held.of([name]), _alone(params))
@@ -96,7 +97,7 @@ class _Judge:
     def summary(self, held: OutOfFold, params: CombinerParams | None) -> dict[str, float]:
         """The score and its 95% interval."""
         if not len(self.rows):
-            return {"score": np.nan, "score_low": np.nan, "score_high": np.nan, "rows": 0}
+            return dict(_UNSCORED)
         logits, offsets = _as_it_is(held) if params is None else cross_combine(held, params)
         if (
             not self.target.multilabel

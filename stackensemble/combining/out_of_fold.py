@@ -100,14 +100,10 @@ def stack_logits(
 
 def side_by_side(scores: Scores, methods: dict[str, str], multilabel: bool) -> np.ndarray:
     """The scores as the columns of one matrix. Two classes take one, that of the second."""
-    return np.column_stack(
-        [
-            part
-            if multilabel
-            else decision_values(part)
-            if method == "decision_function"
-            else part[:, int(part.shape[1] == 2) :]
-            for name, method in methods.items()
-            for part in scores[name]
-        ]
-    )
+
+    def columns(part: np.ndarray, method: str) -> np.ndarray:
+        if multilabel or part.shape[1] != 2:
+            return part
+        return decision_values(part) if method == "decision_function" else part[:, 1]
+
+    return np.column_stack([columns(p, methods[name]) for name in methods for p in scores[name]])

@@ -11,6 +11,7 @@ from sklearn.model_selection import check_cv
 from sklearn.preprocessing import FunctionTransformer
 
 from .._core.base import Classifier, nested
+from .._core.foreign import fit_as_given
 from .._core.params import is_integer
 from .._core.splitting import Split, Splitter
 from .._core.target import check_learnable, check_target
@@ -82,6 +83,11 @@ class Dataset:
         return TrainingSet(
             rows, self.target.take(rows), weights, take(self.groups, rows), full_size
         )
+
+    def fit_rows(self, estimator: Any, X: Any, rows: np.ndarray) -> Any:
+        """Fit a clone on some rows of X, with their groups and with y as the user wrote it."""
+        metadata = {} if self.groups is None else {"groups": self.groups[rows]}
+        return fit_as_given(estimator, take(X, rows), self.target.take(rows).to_user(), metadata)
 
     def with_weight(self, rows: np.ndarray) -> np.ndarray:
         return rows if self.weights is None else rows[self.weights[rows] > 0]

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
-from .._core.foreign import as_logits
+from .._core.foreign import as_logits, end_of_pipelines
 from .._core.splitting import assign_folds
 from .._core.target import decide
 from .._core.validation import capped
@@ -70,6 +70,4 @@ def warn_of_frozen_leaks(members: list[Member], held: OutOfFold) -> None:
 
 
 def _predicts_frozen(estimator: object) -> bool:
-    while hasattr(type(estimator), "named_steps"):
-        estimator = estimator.steps[-1][1]  # type: ignore[attr-defined]
-    return isinstance(estimator, FrozenEstimator)
+    return isinstance(end_of_pipelines(estimator), FrozenEstimator)

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import clone
 
 from .._core.base import Classifier, atomic, draw_seed, keep_pretrained
-from .._core.foreign import as_logits, as_probabilities, pick_method
+from .._core.foreign import PROBABILITIES_FIRST, as_logits, as_probabilities, pick_method
 from .._core.params import (
     BOOLEAN,
     CLASSIFIER,
@@ -196,9 +196,7 @@ class _Subsets(Whole):
         if wrapper.weighting == "validation" and wrapper.n_subsets > 1:
             self.metric = Metric(wrapper.scoring, data.target)
             self.metric.check(weighted=data.weights is not None)
-        self.own_method = self.method = pick_method(
-            wrapper.estimator, ("predict_proba", "decision_function", "predict")
-        )
+        self.own_method = self.method = pick_method(wrapper.estimator, PROBABILITIES_FIRST)
         strata = data.target.strata()
         strata = strata if data.strata is None else strata * len(data.all) + data.strata
         subset_of = assign_folds(strata, data.all, wrapper.n_subsets, self.seed)

@@ -118,7 +118,7 @@ class DistilledClassifier(Wrapper):
             self.trust_ = self._judge(lesson, splits) if splits else 1.0
         guesses = lesson.teach(data.all, data.all[:0]) if self.trust_ else None
         self.student_ = lesson.learn(data.all, guesses, self.trust_)
-        self.classes_, self._target_form_ = data.target.classes, data.target.form
+        self.classes_ = data.target.classes
         return self
 
     def _judge(self, lesson: "_Lesson", splits: list[Split]) -> float:
@@ -214,9 +214,7 @@ class _Lesson:
 
     def teach(self, train: np.ndarray, test: np.ndarray) -> np.ndarray:
         """A new teacher's `Target.values` for the unlabelled rows, and then for the test rows."""
-        metadata = {} if self.data.groups is None else {"groups": self.data.groups[train]}
-        y = self.data.target.take(train).to_user()
-        teacher = fit_as_given(self.teacher, take(self.X, train), y, metadata)
+        teacher = self.data.fit_rows(self.teacher, self.X, train)
         return self.ask(teacher, np.append(self.unlabelled, test))
 
     def ask(self, model: Any, rows: np.ndarray) -> np.ndarray:

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 
 from .._core.base import atomic, draw_seed
-from .._core.foreign import class_scores, fit_as_given, pick_method, refuse_regressor
+from .._core.foreign import class_scores, end_of_pipelines, pick_method, refuse_regressor
 from .._core.params import CLASSIFIER, FRACTION, SEED, Rule
 from .._core.target import Target
 from .._core.validation import check_column, check_weights, take
@@ -105,7 +104,8 @@ class RejectOptionClassifier(Wrapper):
             raise ValueError("RejectOptionClassifier needs one label for each row, and y has tags.")
         if not any(hasattr(self.estimator, m) for m in ("predict_proba", "decision_function")):
             raise ValueError("'estimator' has neither predict_proba nor decision_function.")
-        self.classes_, self.estimator_ = data.target.classes, self._fit_rows(data, data.all)
+        self.classes_ = data.target.classes
+        self.estimator_ = data.fit_rows(self.estimator, data.X, data.all)
         rows, predicted, scores = self._held_out(data)
         if not isinstance(self.estimator, FrozenEstimator):
             scores = _sharpened(scores, are_probabilities=hasattr(self.estimator_, "predict_proba"))
@@ -118,24 +118,17 @@ class RejectOptionClassifier(Wrapper):
         self._choose_threshold(confidence[firsts], is_right[firsts])
         return self
 
-    def _fit_rows(self, data: Dataset, rows: np.ndarray) -> Any:
-        metadata = {} if data.groups is None else {"groups": data.groups[rows]}
-        return fit_as_given(
-            self.estimator, take(data.X, rows), data.target.take(rows).to_user(), metadata
-        )
-
     def _held_out(self, data: Dataset) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows; the position of each one's predicted class; and its scores for all classes."""
-        final, classes = self.estimator_, pd.Index(self.classes_)
-        while isinstance(final, Pipeline):
-            final = final[-1]
+        final, classes = end_of_pipelines(self.estimator_), pd.Index(self.classes_)
         if hasattr(type(final), "held_out_predictions") and final._held_out_ is not None:
             held = final.held_out_predictions()
             scores = held.iloc[:, -len(classes) :].to_numpy(float)
             return held.index.to_numpy(), classes.get_indexer(held.predicted), scores
         parts = [(data.all[:0], data.all[:0], np.empty((0, len(classes))))]
         for train, test in data.splits("auto", draw_seed(self.random_state)):
-            parts.append((test, *self._answers(self._fit_rows(data, train), take(data.X, test))))
+            model = data.fit_rows(self.estimator, data.X, train)
+            parts.append((test, *self._answers(model, take(data.X, test))))
         rows, predicted, scores = map(np.concatenate, zip(*parts, strict=True))
         return rows, predicted, scores
 

@@ -182,17 +182,17 @@ class Encoded:
         """Shape (n_rows, width). Those of a `frozen` encoder are kept."""
         if frozen:
             name = data_digest(encoder["id"], pooling, self.n_prompt, *self._arithmetic)
-            table = self._table(name)
+            table, keys = self._table(name), self._keys(rows)
             with self.corpus.store.lock(name):
-                if table.missing(self._keys(rows)):
+                if table.missing(keys):
                     for block in self.corpus.store.load_all(name):
                         table.add(block.items())
-                absent = rows[list(table.missing(self._keys(rows)).values())]
+                absent = rows[list(table.missing(keys).values())]
                 self._fill(name, absent, self._vector_maker(absent, encoder, pooling))
                 if len(absent) and self.corpus.store.folder:
                     block = {key: table[key] for key in self._keys(absent)}
                     self.corpus.store.save(f"{name}-{uuid.uuid4().hex}", block)
-            found = [table[key] for key in self._keys(rows)]
+            found = [table[key] for key in keys]
         else:
             found = self._in_batches(rows, self._vector_maker(rows, encoder, pooling))
         return np.frombuffer(bytearray().join(found), np.float32).reshape(len(rows), -1)

@@ -104,7 +104,7 @@ class NgramCounter:
         return names.tolist()
 
     def _count_chunk(self, strings: list[str], find: Any) -> SparseRows:
-        keys, ends = self._hash(strings, self.tokenizers)
+        keys, ends = self._hash(strings)
         if self.select is not None:
             keys, ends = self._selected(strings, keys, ends)
         distinct = np.empty(len(keys) + len(strings), dtype=np.uint64)
@@ -115,13 +115,11 @@ class NgramCounter:
         size = _drop_unknown(ends, columns, counts)
         return SparseRows(ends, columns[:size], counts[:size], 0)
 
-    def _hash(
-        self, strings: list[str], tokenizers: Sequence[Tokenizer]
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _hash(self, strings: list[str]) -> tuple[np.ndarray, np.ndarray]:
         """The key of every occurrence, and where each string's keys start and end."""
         codes = code_points("".join(strings))
         lengths = np.fromiter(map(len, strings), np.int64, len(strings))
-        shapes, longest = _shapes(tuple(tokenizers)), max(map(len, strings), default=0)
+        shapes, longest = _shapes(tuple(self.tokenizers)), max(map(len, strings), default=0)
         growth = 3 if self.within_words else 1
         keys = np.empty(growth * len(codes) * len(shapes), dtype=np.uint64)
         ends = np.zeros(len(strings) + 1, dtype=np.int64)
@@ -136,7 +134,7 @@ class NgramCounter:
         of_words, size, step = _shape(tokenizer)
         if self.within_words and not of_words:
             strings = [f"~{word}~" for string in strings for word in _WORD.findall(string)]
-        keys, ends = NgramCounter([tokenizer])._hash(strings, [tokenizer])
+        keys, ends = NgramCounter([tokenizer])._hash(strings)
 
         def spell(chosen: np.ndarray) -> list[str]:
             codes = code_points(" ".join(["", *strings, "q:~\n"]))

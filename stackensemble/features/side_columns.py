@@ -20,6 +20,7 @@ N_BINS = 128
 
 _FEWEST_ROWS_OF_A_CATEGORY = 3
 _MOST_CATEGORIES = 2_000
+_ORDERED = ("number", "time")
 _CYCLES = ("month", "day_of_week", "hour")
 
 
@@ -41,7 +42,7 @@ class SideColumn(Record, tag="side column"):
 
     @property
     def is_ordered(self) -> bool:
-        return self.kind in ("number", "time")
+        return self.kind in _ORDERED
 
     @property
     def n_levels(self) -> int:
@@ -51,7 +52,7 @@ class SideColumn(Record, tag="side column"):
     def fit(cls, name: Any, kind: str, column: pd.Series) -> Self:
         values, missing = _read(name, kind, column)
         distinct, counts = np.unique(values[~missing], return_counts=True)
-        if kind not in ("number", "time"):
+        if kind not in _ORDERED:
             order = np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES]
             kept = order[counts[order] >= _FEWEST_ROWS_OF_A_CATEGORY]
             return cls(name, kind, np.sort(distinct[kept]))
@@ -114,13 +115,10 @@ def _kinds(column: pd.Series) -> tuple[str, ...]:
     # Whole numbers that recur may be codes, such as those of shops.
     n_distinct = len(np.unique(numbers))
     if is_whole and n_distinct < len(known) / 10:
-        return (
-            ("number", "category")
-            if n_distinct > 8
-            else ("category",)
-            if inferred == "string"
-            else ("number",)
-        )
+        if n_distinct > 8:
+            return ("number", "category")
+        if inferred == "string":
+            return ("category",)
     return ("number",)
 
 

@@ -15,7 +15,6 @@ from .._core.target import (
     check_learnable,
     check_target,
     class_factors,
-    decide,
     probabilities,
 )
 from .._core.validation import (
@@ -220,8 +219,7 @@ class TextClassifier(Classifier):
         if method == "predict_proba":
             scores = probabilities(self._to_logits(scores), self._multilabel)
         elif method == "predict":
-            chosen = Target(self.classes_, decide(scores, self._multilabel), self._target_form_)
-            scores = chosen.indicator().astype(float)
+            scores = self._decide(scores).indicator().astype(float)
         if len(self.classes_) == len(classes):
             return scores
         return widen(scores, self.classes_, classes, method == "decision_function")
@@ -250,6 +248,11 @@ def score_texts(models: Sequence[TextClassifier], texts: list[str], store: Store
         for model, features, scores in zip(models, read, results, strict=True):
             scores[chunk] = model._score(features, rows)
     return results
+
+
+def part_way(deadline: float, share: float) -> float:
+    """The moment at which a share of the time that is left will have passed."""
+    return time.time() + share * (deadline - time.time())
 
 
 def paced(rows: np.ndarray, deadline: float) -> Iterator[np.ndarray]:

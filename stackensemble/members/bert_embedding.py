@@ -1,7 +1,6 @@
 """A frozen transformer encoder: as a source of vectors, and under a trained head."""
 
 import os
-import time
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
@@ -36,7 +35,7 @@ from ._neural import (
     rescale,
     standard_scaling,
 )
-from .base import TrainingSet
+from .base import TrainingSet, part_way
 
 _RULES = READING_RULES | {"layer": Rule("an integer", is_integer)}
 
@@ -267,8 +266,7 @@ class BertEmbeddingClassifier(_FrozenEncoderMixin, NeuralClassifier):
 
     def _learn(self, features: Encoded, training: TrainingSet) -> None:
         self._adopt_encoder(features)
-        share = 0.9 if self.head == "logistic" else 0.7
-        until = time.time() + share * (training.deadline - time.time())
+        until = part_way(training.deadline, 0.9 if self.head == "logistic" else 0.7)
         training = self._rows_in_time(training, lambda rows: self._embed(features, rows), until)
         vectors = self._embed(features, training.rows)
         self.scaling_ = np.zeros(1), np.ones(1)

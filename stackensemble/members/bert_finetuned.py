@@ -27,7 +27,7 @@ from ._neural import (
     NeuralClassifier,
     fit_logistic,
 )
-from .base import TrainingSet, paced
+from .base import TrainingSet, paced, part_way
 
 if TYPE_CHECKING:
     from ..neural.encoder import Encoder
@@ -217,7 +217,7 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
         self.pooling_ = self._choose_pooling(whole, base["depth"]) | {"steps": []}
         is_few = training.full_size < _FEW_ROWS and self.learning_rate is None
         if features.boundary:  # Running the frozen layers costs about as much as an epoch.
-            until = _part_way(training.deadline, 0.3 if is_few else 0.4)
+            until = part_way(training.deadline, 0.3 if is_few else 0.4)
             training = self._rows_in_time(
                 training, lambda rows: features.states(rows, base, features.boundary), until
             )
@@ -256,7 +256,7 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
             draws = np.random.default_rng(draw_seed(self.random_state)).uniform(-1, 1, (width, k))
             return Head((draws / width**0.5, np.zeros(k)), np.zeros(width), np.ones(width))
         order = order[: max(_FEW_ROWS, min(30 * k, 5_000))]
-        n_done = sum(len(inputs(part)) for part in paced(order, _part_way(training.deadline, 0.2)))
+        n_done = sum(len(inputs(part)) for part in paced(order, part_way(training.deadline, 0.2)))
         if n_done < len(order):
             self._note_cut(f"head from {n_done:,} texts")
         order = order[: max(n_done, 2 if training.target.multilabel else k)]
@@ -284,7 +284,7 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
             return
         pooling = self._choose_pooling(whole, whole["depth"])
         order = stratified_order(training.target.strata(), 0)
-        pieces = paced(training.rows[order], _part_way(training.deadline, 0.25))
+        pieces = paced(training.rows[order], part_way(training.deadline, 0.25))
         found = [features.vectors(rows, whole, pooling) for rows in pieces]
         if (n_done := sum(map(len, found))) < len(order):
             self._note_cut(f"last layer for {n_done:,} texts")
@@ -349,10 +349,6 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
         vectors = features.vectors(rows, whole, pooling)
         logits += share * (vectors @ weights + bias - logits)
         return logits if self.names_ is None else logits + self.names_.logits(vectors)
-
-
-def _part_way(deadline: float, share: float) -> float:
-    return time.time() + share * (deadline - time.time())
 
 
 def _spread(logits: np.ndarray) -> float:

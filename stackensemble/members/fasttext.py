@@ -10,7 +10,6 @@ import numpy as np
 
 from .._core.base import draw_seed
 from .._core.params import BOOLEAN, CLASS_WEIGHT, NONE, PATH, POSITIVE, Rule, integer, one_of
-from .._core.validation import capped
 from ..features.corpus import Corpus
 from ..features.subwords import Layout, Subwords, defuse, word_keys
 from ..features.vocabulary import Vocabulary
@@ -213,9 +212,9 @@ class FastTextClassifier(SearchingClassifier):
     def _order(self, training: TrainingSet, generator: np.random.Generator) -> np.ndarray:
         """The rows of one pass, shuffled; with weights, repeated in proportion."""
         rows, target = generator.permutation(len(training.rows)), training.target
-        weights = self._loss_weights(training)[:, 0]
-        if target.multilabel:  # The weights of tags act on the gradient instead.
-            weights = np.ones(len(rows)) if training.weights is None else capped(training.weights)
+        # The weights of tags act on the gradient instead.
+        given = training.capped_weights if target.multilabel else self._loss_weights(training)[:, 0]
+        weights = np.ones(len(rows)) if given is None else given
         # Evenly spaced draws along the running total give each row its share, to within one.
         drawn = rows[
             weights[rows].cumsum().searchsorted((np.arange(len(rows)) + 0.5) * weights.mean())
