@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from collections import Counter
+from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
@@ -20,20 +21,24 @@ UNTIDY = [
 ]
 
 
-def make_encoder(folder, *, kind="bert", layers=2, seed=0):
-    """Save a tiny random masked language model, with a vocabulary from the sample reviews."""
+def make_encoder(folder, *, kind="bert", layers=2, width=16, seed=0, **settings):
+    """Save a tiny random language model, with a vocabulary from the sample reviews."""
     import torch
     import transformers
 
     words = Counter(word for text in TEXTS for word in text.lower().split() if word.isalpha())
     common = sorted(words, key=lambda word: (-words[word], word))[:400]
     letters = list("abcdefghijklmnopqrstuvwxyzáéíóúñ.,!?<>/[]")
-    sizes = {"hidden_size": 16, "num_attention_heads": 2, "intermediate_size": 32}
-    if kind == "bert":
+    sizes = {"hidden_size": width, "num_attention_heads": 2, "intermediate_size": 2 * width}
+    sizes |= settings
+    if kind != "roberta":
         special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
         pieces = dict.fromkeys([*special, *letters, *(f"##{c}" for c in letters), *common])
         tokenizer = transformers.BertTokenizer({piece: i for i, piece in enumerate(pieces)})
-        config = transformers.BertConfig(max_position_embeddings=64, **sizes)
+        sizes |= {"num_key_value_heads": 2, "head_dim": 8} if kind == "gemma3_text" else {}
+        config = transformers.AutoConfig.for_model(
+            kind, max_position_embeddings=64, num_hidden_layers=layers, **sizes
+        )
     else:
         special = [(piece, 0.0) for piece in ("<s>", "<pad>", "</s>", "<unk>", "<mask>")]
         pieces = [(piece, -5.0) for piece in ["▁", *letters, *(f"▁{word}" for word in common)]]
@@ -41,9 +46,35 @@ def make_encoder(folder, *, kind="bert", layers=2, seed=0):
         config = transformers.XLMRobertaConfig(max_position_embeddings=66, **sizes)
     config.vocab_size, config.num_hidden_layers = len(tokenizer), layers
     torch.manual_seed(seed)
-    transformers.AutoModelForMaskedLM.from_config(config).save_pretrained(folder)
+    auto = transformers.AutoModel if kind == "gemma3_text" else transformers.AutoModelForMaskedLM
+    auto.from_config(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return str(folder)
+
+
+@contextmanager
+def use_16_bits(monkeypatch, dtype):
+    """Let the processor stand in for a device that prefers this dtype, or 32 bits with None.
+
+    It gives the set of dtypes in which linear layers have run while being trained.
+    """
+    import torch
+
+    from stackensemble.neural import devices, network, training
+
+    def note(module, _, result):
+        if isinstance(module, torch.nn.Linear) and result.requires_grad:
+            trained_in.add(result.dtype)
+
+    trained_in = set()
+    se.clear_cache()
+    with monkeypatch.context() as patch, torch.nn.modules.module.register_module_forward_hook(note):
+        for module in (devices, network, training):
+            patch.setattr(module, "reduced_dtype", lambda device: dtype)
+        patch.setattr(network, "_LEAST_WIDTH_TO_REDUCE", 1)
+        patch.setattr(torch.backends.mkldnn, "enabled", False)  # Its LSTM needs native 16 bits.
+        yield trained_in
+    se.clear_cache()
 
 
 def small_fasttext(**params):
@@ -95,6 +126,14 @@ def output(model, X):
     """The most detailed answer of a classifier or a transformer, as an array."""
     result = model.predict_proba(X) if hasattr(model, "predict") else model.transform(X)
     return result.toarray() if hasattr(result, "toarray") else result
+
+
+def answers_of(model, X):
+    """What each of a model's methods gives, in plain types. A dict stands for a frame."""
+    X = pd.DataFrame(X, dtype=object) if isinstance(X, dict) else X
+    methods = ("predict", "predict_proba", "decision_function", "transform")
+    found = {method: getattr(model, method)(X) for method in methods if hasattr(model, method)}
+    return {m: a.toarray() if hasattr(a, "toarray") else a for m, a in found.items()}
 
 
 def assert_same(first, second, atol=1e-5):

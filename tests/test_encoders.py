@@ -97,8 +97,10 @@ def test_bfloat16_is_used_where_it_is_native_and_sound(kind, encoder, tmp_path, 
     rounded = se.BertEmbedder(tmp_path).fit_transform(texts)
     np.testing.assert_allclose(rounded, exact, atol=0.05)
     assert kind == "deberta" or np.abs(rounded - exact).max() > 1e-5
-    tuned = se.FineTunedBertClassifier(tmp_path, trainable_layers=1, epochs=2).fit(texts, Y[:12])
-    assert np.isfinite(tuned.predict_proba(texts)).all()
+    tuned = se.FineTunedBertClassifier(tmp_path, trainable_layers=1, epochs=2)
+    rounded = tuned.fit(texts, Y[:12]).predict_proba(texts)
+    exact = tuned.set_params(mixed_precision=False).fit(texts, Y[:12]).predict_proba(texts)
+    np.testing.assert_allclose(rounded, exact, atol=0.02)
     se.clear_cache()
 
 

@@ -38,8 +38,12 @@ def _cpu_has(*instructions: str) -> bool:
 
 
 def autocast(device: torch.device, dtype: torch.dtype | None) -> AbstractContextManager[Any]:
-    """With None, 32 bits, even inside the caller's own autocast."""
-    return torch.autocast(device.type, dtype=dtype, enabled=dtype is not None)
+    """Compute in `dtype`; with None in 32 bits, even inside the caller's own autocast.
+
+    torch clears its cache of cast weights only when the outermost block ends. With that cache,
+    every training step inside another block would use the weights of the first step.
+    """
+    return torch.autocast(device.type, dtype=dtype, enabled=dtype is not None, cache_enabled=False)
 
 
 def token_budget(device: torch.device) -> int:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from .devices import tune_attention
+from .devices import autocast, tune_attention
 from .encoder import Encoder, layer_of, revised
 from .network import Network
 from .training import History, Options, Targets, seeded, to_array, train_classifier
@@ -70,7 +70,7 @@ def fine_tune(
             if first_trained is not None:
                 network.module.eval()
             vectors = torch.cat([pooled(network, rows), extras[rows]], dim=1)
-            with torch.autocast(device.type, enabled=False):
+            with autocast(device, None):
                 return output((vectors - offset) / width)
 
         whole = torch.nn.ModuleList([network.module, output])

@@ -224,7 +224,9 @@ class _Step:
         warmup = options.warmup if options.warmup >= 1 else round(options.warmup * n_steps)
         name = "constant_with_warmup" if options.schedule == "constant" else options.schedule
         self.schedule = get_scheduler(name, self.optimizer, int(warmup), n_steps)
-        self.scaler = torch.amp.GradScaler("cuda", enabled=_dtype(options) == torch.float16)
+        self.scaler = torch.amp.GradScaler(
+            options.device.type, enabled=_dtype(options) == torch.float16
+        )
 
     @property
     def position(self) -> int:
