@@ -4,6 +4,7 @@ import os
 import pickle
 import pkgutil
 import shutil
+import warnings
 from pathlib import Path
 
 import cloudpickle
@@ -11,8 +12,20 @@ import joblib
 import numpy as np
 import pytest
 from sklearn.base import clone
+from sklearn.exceptions import InconsistentVersionWarning
 from sklearn.model_selection import GridSearchCV
-from support import ESTIMATORS, NEW, X, Y, assert_same, linear_members, output, run_python
+from sklearn.pipeline import Pipeline
+from support import (
+    ESTIMATORS,
+    NEW,
+    X,
+    Y,
+    answers_of,
+    assert_same,
+    linear_members,
+    output,
+    run_python,
+)
 
 import stackensemble as se
 from stackensemble._core import persistence
@@ -73,21 +86,37 @@ def test_everything_opens_in_a_new_process_with_nothing_else(deep_encoder, tmp_p
     assert not (tmp_path / "memory").exists()
 
 
-@pytest.mark.parametrize("version", range(1, persistence.FORMAT_VERSION + 1))
-def test_samples_of_every_format_still_open(version):
-    texts, samples = pickle.loads(
-        gzip.decompress((SAMPLES / f"format{version}.pkl.gz").read_bytes())
-    )
+def load_samples(name):
+    with warnings.catch_warnings():  # A bag holds a DummyClassifier.
+        warnings.simplefilter("ignore", InconsistentVersionWarning)
+        return pickle.loads(gzip.decompress((SAMPLES / f"{name}.pkl.gz").read_bytes()))
+
+
+@pytest.mark.parametrize("version", range(2, persistence.FORMAT_VERSION + 1))
+def test_stored_models_read_every_kind_of_text_as_they_did(version):
+    """If this fails, store the rule that you changed with the model, and migrate the old one."""
+    samples = load_samples(f"probed{version}")
+    public = {name for name in se.__all__ if isinstance(getattr(se, name), type)}
+    assert {type(model).__name__ for model, _, _ in samples.values()} >= public
+    for name, (stored, new, expected) in samples.items():
+        model = Pipeline(stored) if isinstance(stored, list) else stored
+        for copy in (model, pickle.loads(pickle.dumps(model))):
+            found = answers_of(copy, new)
+            for method, answers in expected.items():
+                if isinstance(answers, list) or answers.dtype.kind != "f":
+                    assert list(found[method]) == list(answers), (name, method)
+                else:
+                    np.testing.assert_allclose(found[method], answers, atol=1e-4, err_msg=name)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_old_models_can_be_used_saved_again_cloned_and_refitted(version, encoder):
+    texts, samples = load_samples(f"format{version}")
     assert len(samples) >= 16
-    for model, expected in samples.values():
-        assert_same(output(model, texts), expected, atol=1e-4)
     assert samples["stack"][0].held_out_predictions().label.tolist() == Y.tolist()
     assert "stack" in samples["stack"][0].leaderboard().index
-
-
-def test_migrated_models_can_be_saved_again_cloned_and_refitted(encoder):
-    texts, samples = pickle.loads(gzip.decompress((SAMPLES / "format1.pkl.gz").read_bytes()))
     for model, expected in samples.values():
+        assert_same(output(model, texts), expected, atol=1e-4)
         assert_same(output(pickle.loads(pickle.dumps(model)), texts), expected, atol=1e-4)
         twin = clone(model)
         if getattr(twin, "model", None) == "encoder":
