@@ -1,7 +1,7 @@
 """Compile loops with Numba, and keep the machine code between runs.
 
-A cached kernel is not recompiled when one that it calls changes in another file, so kernels
-call only kernels of their own file. None starts threads: they release the GIL instead.
+A cached kernel is not recompiled when a function that it calls changes in another file, so kernels
+call only subroutines of their own file. None starts threads: they release the GIL instead.
 """
 
 import os
@@ -9,6 +9,7 @@ import stat
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -23,15 +24,36 @@ _MOST_THREADS = 8
 
 def kernel(function: Function) -> Function:
     """Compile a function at its first call. It must check no bounds and expect no NaN."""
+    compiled = _with_cache(function)
+
+    @wraps(function)
+    def call(*args: Any) -> Any:
+        nonlocal compiled
+        try:
+            return compiled(*args)
+        except OSError:  # From the cache. If it was only the writing, the machine code is ready.
+            if not compiled.signatures:
+                compiled = subroutine(function)
+            return compiled(*args)
+
+    return cast(Function, call)
+
+
+def subroutine(function: Function) -> Function:
+    """Compile a function that only kernels call. It is cached as a part of them."""
+    return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def _with_cache(function: Callable[..., Any]) -> Any:
     with suppress(RuntimeError):  # Neither the package nor the home folder can be written.
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+        return numba.njit(cache=True, **_OPTIONS)(function)
     config: Any = numba.config
     chosen = config.CACHE_DIR
     try:
         config.CACHE_DIR = _private_folder()
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+        return numba.njit(cache=True, **_OPTIONS)(function)
     except (OSError, RuntimeError):
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+        return subroutine(function)
     finally:
         config.CACHE_DIR = chosen
 

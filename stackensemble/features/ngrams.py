@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.compiled import kernel
+from .._core.compiled import kernel, subroutine
 from .._core.params import Rule, integer, list_of
 from .._core.validation import chunks
 from ..text.characters import code_points, from_code_points
@@ -186,7 +186,7 @@ def _shape(tokenizer: Tokenizer) -> tuple[int, int, int]:
     return True, tokenizer[0], tokenizer[1] + 1
 
 
-@kernel
+@subroutine
 def _scramble(value: np.uint64) -> np.uint64:
     """The SplitMix64 mixer: a bijection that spreads every bit over the result."""
     value += _MULTIPLIER
@@ -195,7 +195,7 @@ def _scramble(value: np.uint64) -> np.uint64:
     return value ^ (value >> np.uint64(31))
 
 
-@kernel
+@subroutine
 def _windows(units: np.ndarray, size: int, step: int, keys: np.ndarray) -> int:
     """Write the key of each window of hashed units, and return how many there are."""
     n_windows = max(0, len(units) - (size - 1) * step)

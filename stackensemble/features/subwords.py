@@ -1,4 +1,7 @@
-"""fastText's input rows for words and texts. The hashing is the library's, bit for bit."""
+"""fastText's input rows for words and texts. The hashing is the library's, bit for bit.
+
+The hashes and `defuse` are part of the stored format: changing them breaks pickles.
+"""
 
 from dataclasses import dataclass, replace
 from hashlib import blake2b
@@ -6,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.compiled import kernel
+from .._core.compiled import kernel, subroutine
 from .._core.persistence import Record
 from .sparse_rows import SparseRows
 from .vocabulary import Vocabulary
@@ -96,7 +99,7 @@ class Subwords(NamedTuple):
         return matrix.rescale(np.empty(0), binary=False, norm=1)
 
 
-@kernel
+@subroutine
 def _fnv(state: np.uint32, byte: np.uint8) -> np.uint32:
     """One step of fastText's hash, which widens bytes as signed numbers."""
     return np.uint32((state ^ np.uint32(np.int8(byte))) * _FNV_PRIME)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._core.compiled import kernel
+from .._core.compiled import kernel, subroutine
 from .._core.persistence import Record
 
 
@@ -74,7 +74,7 @@ def _place(slots: np.ndarray, keys: np.ndarray) -> None:
         slots[slot] = column
 
 
-@kernel
+@subroutine
 def _slot_of(slots: np.ndarray, known: np.ndarray, key: np.uint64) -> np.uint64:
     mask = np.uint64(len(slots) - 1)
     slot = key & mask
