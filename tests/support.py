@@ -52,6 +52,19 @@ def make_encoder(folder, *, kind="bert", layers=2, width=16, seed=0, **settings)
     return str(folder)
 
 
+def save_sentence_transformer(encoder, folder, *, pooling="mean", **settings):
+    """Save an encoder as sentence-transformers does, with a dense layer and a default prompt."""
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer import modules
+
+    body = modules.Transformer(str(encoder))
+    pool = modules.Pooling(body.get_embedding_dimension(), pooling)
+    steps = [body, pool, modules.Dense(pool.get_embedding_dimension(), 8), modules.Normalize()]
+    settings |= {"prompts": {"q": "hotel "}, "default_prompt_name": "q"}
+    SentenceTransformer(modules=steps, **settings).save(str(folder), create_model_card=False)
+    return folder
+
+
 @contextmanager
 def use_16_bits(monkeypatch, dtype):
     """Let the processor stand in for a device that prefers this dtype, or 32 bits with None.

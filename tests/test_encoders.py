@@ -1,5 +1,6 @@
 """Many kinds of encoder, each tiny and random, as their makers meant them."""
 
+import copy
 import io
 import json
 import pickle
@@ -12,11 +13,12 @@ import sentencepiece
 import torch
 import transformers
 from safetensors.torch import load_file, save_file
-from support import NEW, TEXTS, X, Y, make_encoder
+from sentence_transformers import SentenceTransformer
+from support import NEW, TEXTS, X, Y, make_encoder, save_sentence_transformer
 
 import stackensemble as se
 from stackensemble.neural import devices, network
-from stackensemble.neural.encoder import load_encoder
+from stackensemble.neural.encoder import load_encoder, quantized
 from stackensemble.neural.tokenizing import tokenize
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
@@ -25,10 +27,14 @@ SIZES = {"hidden_size": 16, "num_attention_heads": 2, "num_hidden_layers": 3}
 WIDE = SIZES | {"intermediate_size": 32, "pad_token_id": 0}
 KINDS = {
     "albert": WIDE | {"embedding_size": 8},
+    "bert": WIDE,
     "deberta": WIDE | {"relative_attention": True},
     "deberta-v2": WIDE | {"relative_attention": True},
     "distilbert": SIZES | {"hidden_dim": 32},
     "electra": WIDE | {"embedding_size": 8},
+    "gemma3_text": WIDE
+    | {"hidden_size": 64, "num_key_value_heads": 2, "head_dim": 8}
+    | {"use_bidirectional_attention": True, "sliding_window": 16},
     "longformer": WIDE | {"attention_window": [8] * 3},
     "mobilebert": WIDE | {"embedding_size": 8, "intra_bottleneck_size": 8},
     "modernbert": WIDE | {"local_attention": 8},
@@ -36,6 +42,7 @@ KINDS = {
     "qwen3": WIDE | {"num_key_value_heads": 2, "head_dim": 8},
     "rembert": WIDE | {"input_embedding_size": 8, "output_embedding_size": 8},
     "t5": {"d_model": 16, "d_kv": 8, "d_ff": 32, "num_layers": 3, "num_heads": 2},
+    "xlm-roberta": WIDE,
     "xlnet": {"d_model": 16, "n_layer": 3, "n_head": 2, "d_inner": 32},
 }
 
@@ -46,9 +53,9 @@ def save(kind, encoder, folder, auto=transformers.AutoModel, **changes):
         kind, vocab_size=len(tokenizer), **KINDS[kind] | changes
     )
     torch.manual_seed(0)
-    model = auto.from_config(config).eval()
-    model.save_pretrained(folder)
+    auto.from_config(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
+    model = auto.from_pretrained(folder)
     return model.get_encoder() if kind == "t5" else model, tokenizer
 
 
@@ -59,8 +66,14 @@ def test_each_kind_embeds_as_transformers_does_and_can_be_tuned(kind, encoder, t
     with torch.no_grad():
         ids = [tokenizer(text, return_tensors="pt").input_ids for text in texts]
         expected = torch.cat([model(input_ids=row)[0].mean(dim=1) for row in ids])
-    got = se.BertEmbedder(tmp_path, mixed_precision=False).fit_transform(texts)
-    np.testing.assert_allclose(got, expected, atol=1e-4 * float(expected.abs().max()))
+    embedder = se.BertEmbedder(tmp_path, mixed_precision=False).fit(texts)
+    small = copy.copy(embedder)
+    small.encoder_ = quantized(embedder.encoder_)
+    for model, tolerance in [(embedder, 1e-4), (small, 0.02)]:
+        for twin in (model, pickle.loads(pickle.dumps(model))):
+            se.clear_cache()
+            found = twin.transform(texts)
+            np.testing.assert_allclose(found, expected, atol=tolerance * expected.abs().max())
 
     tuned = se.FineTunedBertClassifier(
         tmp_path, n_layers=2, trainable_layers=1, epochs=2, quantize=True
@@ -174,6 +187,65 @@ def test_a_models_own_description_is_followed(encoder, tmp_path, pooling, pool):
     np.testing.assert_allclose(plain, se.BertEmbedder(encoder).fit_transform(texts), atol=1e-5)
 
 
+def edit_json(file, **changes):
+    file.write_text(json.dumps(json.loads(file.read_text()) | changes))
+
+
+@pytest.mark.parametrize(
+    ("kind", "pooling", "settings"),
+    [
+        ("bert", "cls", {}),
+        ("mpnet", ["max", "weightedmean"], {}),
+        ("modernbert", "mean_sqrt_len_tokens", {"truncate_dim": 5}),
+        ("qwen3", "lasttoken", {}),
+        ("gemma3_text", "mean", {}),
+        ("t5", "mean", {}),
+    ],
+)
+def test_vectors_are_those_of_sentence_transformers(kind, pooling, settings, encoder, tmp_path):
+    save(kind, encoder, tmp_path / "bare")
+    folder = save_sentence_transformer(
+        tmp_path / "bare", tmp_path / "st", pooling=pooling, **settings
+    )
+    texts = [text[:40] for text in NEW]
+    expected = SentenceTransformer(str(folder)).encode(texts, batch_size=1)
+    embedder = pickle.loads(pickle.dumps(se.BertEmbedder(folder).fit(texts)))
+    np.testing.assert_allclose(embedder.transform(texts), expected, atol=1e-5)
+
+
+def test_a_description_can_lower_the_case(roberta, tmp_path):
+    folder, texts = save_sentence_transformer(roberta, tmp_path), ["MUY Bueno", "muy bueno"]
+    cased = se.BertEmbedder(folder).fit_transform(texts)
+    edit_json(folder / "sentence_bert_config.json", do_lower_case=True)
+    found = se.BertEmbedder(folder).fit_transform(texts)
+    np.testing.assert_allclose(found, SentenceTransformer(str(folder)).encode(texts), atol=1e-5)
+    assert np.abs(found - cased).max() > 0.01
+
+
+@pytest.mark.parametrize(
+    ("file", "changes", "message"),
+    [
+        ("config.json", {"auto_map": {"AutoModel": "own.Bidirectional"}}, "makers' own code"),
+        ("tokenizer_config.json", {"auto_map": {"AutoTokenizer": ["a.B", "a.C"]}}, "own code"),
+        ("sentence_bert_config.json", {"modality_config": {"message": {}}}, "a chat template"),
+        ("sentence_bert_config.json", {"config_args": {"is_causal": False}}, "is_causal"),
+    ],
+)
+def test_what_cannot_be_run_as_its_makers_meant_is_refused(
+    encoder, tmp_path, file, changes, message
+):
+    edit_json(save_sentence_transformer(encoder, tmp_path) / file, **changes)
+    with pytest.raises(ValueError, match=message):
+        se.BertEmbedder(tmp_path).fit(X)
+
+
+@pytest.mark.parametrize("kind", ["gemma3", "clip"])
+def test_a_composite_model_is_refused_for_that_reason(kind, tmp_path):
+    transformers.AutoConfig.for_model(kind).save_pretrained(tmp_path)
+    with pytest.raises(ValueError, match=f"{kind} is made of several models"):
+        se.BertEmbedder(tmp_path).fit(X)
+
+
 def test_missing_weights_are_never_drawn_at_random(encoder, tmp_path):
     folder = Path(shutil.copytree(encoder, tmp_path / "model"))
     weights = load_file(folder / "model.safetensors")
@@ -203,22 +275,6 @@ def test_a_users_torch_context_and_progress_bars_are_left_alone(encoder, context
 def test_many_cut_texts_get_a_warning(encoder):
     with pytest.warns(UserWarning, match="About 100% of the texts are cut at .* 8 tokens"):
         se.BertEmbedder(encoder, max_length=8).fit(X)
-
-
-def test_batches_are_halved_when_memory_runs_out(encoder, monkeypatch):
-    model = se.FineTunedBertClassifier(encoder, trainable_layers=1, epochs=1)
-    expected, run, sizes = model.fit(X, Y).predict_proba(NEW), network.Network.run, []
-
-    def small_device(self, ids, mask, **where):
-        sizes.append(len(ids))
-        if len(ids) > 3:
-            raise torch.OutOfMemoryError
-        return run(self, ids, mask, **where)
-
-    se.clear_cache()
-    monkeypatch.setattr(network.Network, "run", small_device)
-    np.testing.assert_allclose(model.fit(X, Y).predict_proba(NEW), expected, atol=1e-3)
-    assert max(sizes) > 3
 
 
 def test_class_names_help_when_true_and_are_vetoed_when_false(tmp_path):

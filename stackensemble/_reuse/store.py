@@ -63,6 +63,9 @@ class ProcessStore:
 
 
 process_store = ProcessStore()
+if hasattr(os, "register_at_fork"):
+    # Some entries are open files, which a forked child must not write to beside its parent.
+    os.register_at_fork(after_in_child=process_store.__init__)  # type: ignore[misc]
 _loaded: dict[str, dict[Any, Any]] = {}
 _loaded_lock = threading.RLock()
 

@@ -1,6 +1,8 @@
 """XGBoost, started from the blend, to learn what a weighted sum cannot."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -36,6 +38,13 @@ def import_xgboost() -> Any:
     return xgboost
 
 
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """XGBoost starts OpenMP threads despite a booster's nthread=1. After a fork they would hang."""
+    with import_xgboost().config_context(nthread=1):
+        yield
+
+
 def tree_inputs(
     standardised: np.ndarray,
     margin: np.ndarray,
@@ -49,6 +58,7 @@ def tree_inputs(
     return np.hstack([*blocks, np.where(side == MISSING, np.nan, side)], dtype=np.float32)
 
 
+@_one_thread()
 def fit_trees(
     inputs: np.ndarray,
     margin: np.ndarray,
@@ -113,5 +123,7 @@ def tree_logits(stored: bytes, inputs: np.ndarray, margin: np.ndarray) -> np.nda
         booster.set_param({"nthread": 1})
         return booster
 
-    booster = keep_loaded("booster", stored, load)
-    return booster.inplace_predict(inputs, predict_type="margin", base_margin=margin).astype(float)
+    with _one_thread():
+        booster = keep_loaded("booster", stored, load)
+        logits = booster.inplace_predict(inputs, predict_type="margin", base_margin=margin)
+    return logits.astype(float)

@@ -65,6 +65,7 @@ class Table:
                     self._file.seek(self._size)
                     self._file.write(data)
                     self._places[key], self._size = (self._size, len(data)), self._size + len(data)
+            self._file.flush()  # Or a forked child would write the buffer again.
 
     def __getitem__(self, key: bytes) -> bytes:
         with self.lock:
@@ -195,7 +196,10 @@ class Encoded:
             found = [table[key] for key in keys]
         else:
             found = self._in_batches(rows, self._vector_maker(rows, encoder, pooling))
-        return np.frombuffer(bytearray().join(found), np.float32).reshape(len(rows), -1)
+        vectors = np.frombuffer(bytearray().join(found), np.float32).reshape(len(rows), -1)
+        if not np.isfinite(vectors).all():
+            raise ValueError("The encoder gave NaN or infinity for a text. Its weights are broken.")
+        return vectors
 
     def _vector_maker(
         self, rows: np.ndarray, encoder: "Encoder", pooling: "Pooling"

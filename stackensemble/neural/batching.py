@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from .._core.progress import Verbose, progress
-from .devices import autocast, token_budget
+from .devices import autocast, is_out_of_memory, token_budget
 
 Sequences = Sequence[Sequence[int] | np.ndarray]
 
@@ -72,8 +72,8 @@ def infer(
             for rows in by_length(np.flatnonzero(pending), lengths, budget):
                 try:
                     found = forward(rows)
-                except torch.OutOfMemoryError:
-                    if len(rows) == 1:
+                except RuntimeError as error:
+                    if len(rows) == 1 or not is_out_of_memory(error):
                         raise
                     budget = len(rows) * lengths[rows[0]] // 2
                     break

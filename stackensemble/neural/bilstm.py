@@ -1,15 +1,17 @@
 """A bidirectional LSTM over fixed word vectors."""
 
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch.backends import cudnn
 
 from .._core.progress import Verbose
 from .._reuse.fingerprint import data_digest
 from .._reuse.store import keep_loaded
 from .batching import Sequences, infer, lengths_of, masked_mean, pad
-from .devices import token_budget
+from .devices import autocast, token_budget
 from .training import History, Options, Targets, seeded, to_array, train_classifier
 
 
@@ -49,7 +51,9 @@ class _Network(torch.nn.Module):
         )
         for ahead, back in zip(self.ahead, self.back, strict=True):
             states = self.dropout(states)
-            states = torch.cat([ahead(states)[0], back(states[mirror])[0][mirror]], dim=2)
+            # Under any autocast cuDNN takes float16, whose small gradients become zero.
+            with autocast(device, None) if cudnn.is_acceptable(states) else nullcontext():
+                states = torch.cat([ahead(states)[0], back(states[mirror])[0][mirror]], dim=2)
         peaks = states.masked_fill(~mask[..., None], -1).amax(dim=1)
         summary = self.dropout(torch.cat([peaks, masked_mean(states, mask)], dim=1))
         return self.output(torch.cat([summary, torch.tensor(inputs.extra[rows]).to(device)], dim=1))

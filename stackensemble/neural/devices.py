@@ -1,11 +1,17 @@
 """Choose a device, and the fastest arithmetic that is safe on it."""
 
+import os
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
 
 from .hub import quiet
+
+if hasattr(os, "register_at_fork"):
+    # OpenMP's threads do not survive a fork, and the child would wait for them for ever.
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
 
 
 def pick_device(name: str, *, fitting: bool = True) -> torch.device:
@@ -46,6 +52,22 @@ def autocast(device: torch.device, dtype: torch.dtype | None) -> AbstractContext
     return torch.autocast(device.type, dtype=dtype, enabled=dtype is not None, cache_enabled=False)
 
 
+def compute_in(
+    device: torch.device, dtype: torch.dtype | None, compute: Callable[[], torch.Tensor]
+) -> torch.Tensor:
+    """Call `compute` under `autocast`; and again in 32 bits, if float16's range is too small."""
+    with autocast(device, dtype):
+        result = compute()
+    if dtype == torch.float16 and not result.isfinite().all():
+        return compute_in(device, None, compute)
+    return result
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """On Apple's GPUs, torch has no class for that error."""
+    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
+
+
 def token_budget(device: torch.device) -> int:
     """Padded tokens in one pass: enough to fill the device's matrix units, and no more."""
     return 768 if device.type == "cpu" else 8192
@@ -68,10 +90,13 @@ class _OneDnnLinear(torch.nn.Linear):
 def for_inference(
     network: torch.nn.Module, device: torch.device, dtype: torch.dtype | None
 ) -> None:
-    """Prepare the linear layers once. Autocast would convert their weights at every call."""
+    """Prepare the linear layers once. Autocast would convert their weights at every call.
+
+    For float16 they stay in 32 bits, which `compute_in` may need.
+    """
     one_dnn = device.type == "cpu" and torch.backends.mkldnn.is_available() and _cpu_has("avx512_f")
     for module in network.modules():
-        if type(module) is torch.nn.Linear and dtype is not None:
+        if type(module) is torch.nn.Linear and dtype == torch.bfloat16:
             module.to(dtype)
-        elif type(module) is torch.nn.Linear and one_dnn:
+        elif type(module) is torch.nn.Linear and dtype is None and one_dnn:
             module.__class__ = _OneDnnLinear

@@ -11,16 +11,17 @@ from typing import Any
 
 import numpy as np
 import torch
-from transformers import AutoConfig
+from transformers import AutoConfig, PreTrainedConfig
 
 from .._core.shared import share
 from .._reuse.fingerprint import data_digest, file_state
 from .._reuse.store import keep_loaded
 from . import hub
-from .pooling import read_description
+from .description import read_description
 from .tokenizing import describe_tokenizer
 
 #: Keys: config (JSON), tokenizer, weights (by name), depth, width, and id (a hash of the rest).
+#: The config is its makers' file, since one that transformers writes may not read back the same.
 #: One that was just loaded also has pooling, prompt and table (the name of its token vectors).
 #: A quantised one has table_scales, by which the rows of that table are multiplied.
 Encoder = dict[str, Any]
@@ -40,17 +41,18 @@ def _read(model: str | os.PathLike[str], revision: str | None) -> Encoder:
     with torch.random.fork_rng(devices=[]):
         network, tokenizer, missing = hub.load_pretrained(None, model, revision)
     hub.refuse_missing_weights(f"The 'model' {os.fspath(model)!r}", missing)
+    description = read_description(model, revision)
+    if description.lowercase:
+        hub.lower_the_case(tokenizer.backend_tokenizer)
+    config = PreTrainedConfig.get_config_dict(network.name_or_path, revision=revision)[0]
     table, tensors = network.get_input_embeddings().weight, network.state_dict(keep_vars=True)
-    described = {
-        "tokenizer": describe_tokenizer(tokenizer, network),
-        "width": network.config.hidden_size,
-        "table": next(name for name, tensor in tensors.items() if tensor is table),
-    }
-    network.config.use_cache = False
     return revised(
-        described | read_description(model, revision),
-        config=network.config.to_json_string(),
+        {"pooling": description.pooling, "prompt": description.prompt},
+        tokenizer=describe_tokenizer(tokenizer, network),
+        config=json.dumps(config | {"model_type": network.config.model_type}),
         depth=network.config.num_hidden_layers,
+        width=network.config.hidden_size,
+        table=next(name for name, tensor in tensors.items() if tensor is table),
         weights={
             # Copied, because the tensors may map a file that the user goes on to overwrite.
             name: share(tensor.detach().numpy().copy())
@@ -66,7 +68,14 @@ def revised(encoder: Encoder, **changes: Any) -> Encoder:
 
 
 def config_of(encoder: Encoder) -> Any:
-    return AutoConfig.for_model(**json.loads(encoder["config"]))
+    config = AutoConfig.for_model(**json.loads(encoder["config"]))
+    config.use_cache = False
+    hub.shorten(config, _layers_to_build(encoder["depth"]))
+    return config
+
+
+def _layers_to_build(depth: int) -> int:
+    return max(depth, 1)  # Some cannot be built without a layer.
 
 
 def layer_of(weight_name: str) -> int:
@@ -79,10 +88,9 @@ def first_layers(encoder: Encoder, n_layers: int) -> Encoder:
     """The encoder without its later layers, which are then neither run nor stored."""
     if n_layers == encoder["depth"]:
         return encoder
-    config, kept = config_of(encoder), max(n_layers, 1)  # Some cannot be built without a layer.
-    hub.shorten(config, kept)
+    kept = _layers_to_build(n_layers)
     weights = {name: array for name, array in encoder["weights"].items() if layer_of(name) < kept}
-    return revised(encoder, config=config.to_json_string(), depth=n_layers, weights=weights)
+    return revised(encoder, depth=n_layers, weights=weights)
 
 
 def lower_layers_id(encoder: Encoder, boundary: int) -> str:

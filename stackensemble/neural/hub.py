@@ -61,11 +61,18 @@ def load_pretrained(
         with _explaining(name, "could not be loaded", may_be_absent=not os.path.isdir(name)):
             config = AutoConfig.from_pretrained(name, **source)
         with _explaining(name, "cannot be used"):
+            _refuse_own_code(getattr(config, "auto_map", None))
+            if not hasattr(config, "hidden_size"):
+                raise ValueError(
+                    f"{config.model_type} is made of several models, such as one for text and one "
+                    "for images. Save its text model by itself, and pass that folder."
+                )
             network, report = (model_class or encoder_class(config)).from_pretrained(
                 name, dtype=torch.float32, output_loading_info=True, **source
             )
         with _explaining(name, "has a tokenizer that could not be loaded"):
             tokenizer = AutoTokenizer.from_pretrained(name, **source)
+            _refuse_own_code(tokenizer.init_kwargs.get("auto_map"))
     if not hasattr(tokenizer, "backend_tokenizer"):
         raise ValueError(f"The 'model' {name!r} has only a slow tokenizer, which cannot be stored.")
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
@@ -89,6 +96,21 @@ def _explaining(name: str, problem: str, *, may_be_absent: bool = False) -> Iter
         )
         advice *= may_be_absent and kind is OSError
         raise kind(f"The 'model' {name!r} {problem}.{advice} The cause: {error}") from error
+
+
+def _refuse_own_code(auto_map: Any) -> None:
+    """transformers would run its own class of that type instead, which may compute otherwise."""
+    if auto_map:
+        raise ValueError(
+            f"It needs its makers' own code (auto_map={auto_map}), which is never run here. If "
+            "you know that transformers' own class computes the same, delete 'auto_map' from "
+            "the JSON files in a copy of its folder."
+        )
+
+
+def lower_the_case(backend: Any) -> None:
+    steps = [normalizers.Lowercase(), backend.normalizer]
+    backend.normalizer = normalizers.Sequence([step for step in steps if step is not None])
 
 
 def _keep_known_marks(backend: Any) -> None:

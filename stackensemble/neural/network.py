@@ -13,7 +13,7 @@ from .._core.shared import is_shared
 from .._reuse.store import keep_loaded
 from . import hub
 from .batching import pad
-from .devices import autocast, for_inference, reduced_dtype
+from .devices import autocast, compute_in, for_inference, reduced_dtype
 from .encoder import Encoder, config_of
 
 #: In narrower models, 16 bits cost more in conversions than they save.
@@ -58,13 +58,16 @@ class Network:
 
         `resume` is a number of layers to skip, and the states after them.
         """
-        with self._lock, self._diverted(resume, stop), autocast(self.device, self.dtype):
-            try:
-                outputs = self.module(
-                    input_ids=ids, attention_mask=mask.long(), output_hidden_states=not self.depth
-                )
-            except _ReachedError as reached:
-                return reached.args[0]
+        with self._lock, self._diverted(resume, stop):
+            return compute_in(self.device, self.dtype, lambda: self._forward(ids, mask))
+
+    def _forward(self, ids: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+        try:
+            outputs = self.module(
+                input_ids=ids, attention_mask=mask.long(), output_hidden_states=not self.depth
+            )
+        except _ReachedError as reached:
+            return reached.args[0]
         return outputs[0] if self.depth else outputs.hidden_states[0]
 
     @contextmanager
@@ -121,13 +124,14 @@ class Network:
         if dtype is None or self.module.config.hidden_size < _LEAST_WIDTH_TO_REDUCE:
             return
         with torch.no_grad():
-            exact, self.dtype = self.run(*self._probe)[mask], dtype
+            exact = self.run(*self._probe)[mask]
             try:
-                rounded = self.run(*self._probe)[mask].float()
+                with autocast(self.device, dtype):
+                    rounded = self._forward(*self._probe)[mask].float()
             except RuntimeError:  # DeBERTa fills its mask with a number that overflows.
-                rounded = torch.zeros_like(exact)
-        if not torch.cosine_similarity(exact, rounded).min() > 0.99:
-            self.dtype = None
+                return
+        if torch.cosine_similarity(exact, rounded).min() > 0.99:
+            self.dtype = dtype
 
     def stored_states(self, states: torch.Tensor, mask: torch.Tensor) -> list[bytes]:
         """Each text's states without padding, in the precision that they are worth."""
@@ -184,20 +188,26 @@ def _build(encoder: Encoder) -> Any:
     if getattr(module, "pooler", None) is not None:
         module.pooler = None if config.model_type == "albert" else _NoPooler()
     if scales is not None:
-        table = module.get_input_embeddings()
-        for holder in module.modules():
-            if (
-                isinstance(holder, torch.nn.Embedding)
-                and holder.weight.data_ptr() == unread.data_ptr()
-            ) or holder is table:
-                holder.weight = torch.nn.Parameter(levels, requires_grad=False)
-                holder.register_buffer("scales", scales, persistent=False)
-                holder.register_forward_hook(_dequantize)
+        tables = {module.get_input_embeddings()} | {
+            table
+            for table in module.modules()
+            if isinstance(table, torch.nn.Embedding)
+            and table.weight.data_ptr() == unread.data_ptr()
+        }
+        for table in tables:
+            del table.weight
+            table.weight, table.padding_idx = torch.empty(0, levels.shape[1]), None
+            table.register_buffer("levels", levels, persistent=False)
+            table.register_buffer("scales", scales, persistent=False)
+            table.register_forward_pre_hook(_dequantize)
     return module
 
 
-def _dequantize(table: Any, ids: tuple[torch.Tensor], levels: torch.Tensor) -> torch.Tensor:
-    return levels * table.scales[ids[0]]
+def _dequantize(table: Any, inputs: tuple[torch.Tensor]) -> torch.Tensor:
+    """Give the table this batch's rows as floats, so that its own code never sees 8 bits."""
+    (ids,) = inputs
+    table.weight = (table.levels[ids] * table.scales[ids]).flatten(end_dim=-2)
+    return torch.arange(ids.numel(), device=ids.device).view(ids.shape)
 
 
 class _NoPooler(torch.nn.Module):

@@ -20,7 +20,14 @@ from .._core.progress import Verbose, progress
 from .._core.splitting import Splitter
 from .._core.target import Target
 from .batching import by_length, shuffled_batches
-from .devices import autocast, pick_device, reduced_dtype, token_budget
+from .devices import (
+    autocast,
+    compute_in,
+    is_out_of_memory,
+    pick_device,
+    reduced_dtype,
+    token_budget,
+)
 
 History = list[dict[str, float]]
 
@@ -85,7 +92,7 @@ def seeded(options: Options) -> Iterator[None]:
     with (
         _random_state_lock,
         torch.inference_mode(False),
-        torch.random.fork_rng(devices),
+        torch.random.fork_rng(devices, device_type=options.device.type),
         torch.enable_grad(),
         autocast(options.device, None),
     ):
@@ -185,9 +192,13 @@ def evaluate(
 ) -> float:
     network.eval()
     batches = by_length(rows, objective.lengths, token_budget(options.device))
-    with torch.no_grad(), autocast(options.device, _dtype(options)):
-        total = sum(float(objective.loss(batch)) for batch in batches)
+    with torch.no_grad():
+        total = sum(float(_loss(objective, batch, options)) for batch in batches)
     return total / float(objective.weights[rows].sum())
+
+
+def _loss(objective: Objective, rows: np.ndarray, options: Options) -> torch.Tensor:
+    return compute_in(options.device, _dtype(options), lambda: objective.loss(rows))
 
 
 def _dtype(options: Options) -> torch.dtype | None:
@@ -258,12 +269,11 @@ class _Step:
             total = 0.0
             try:
                 for piece in by_length(batch, self.objective.lengths, self.budget):
-                    with autocast(self.options.device, _dtype(self.options)):
-                        loss = self.objective.loss(piece)
+                    loss = _loss(self.objective, piece, self.options)
                     self.scaler.scale(loss / (len(batch) * self.mean_weight)).backward()
                     total += loss.item()
-            except torch.OutOfMemoryError:
-                if len(piece) == 1:
+            except RuntimeError as error:
+                if len(piece) == 1 or not is_out_of_memory(error):
                     raise
                 self.budget = len(piece) * self.objective.lengths[piece[0]] // 2
                 self.optimizer.zero_grad()
