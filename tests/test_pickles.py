@@ -5,6 +5,7 @@ import pickle
 import pkgutil
 import shutil
 import warnings
+from dataclasses import dataclass
 from pathlib import Path
 
 import cloudpickle
@@ -28,7 +29,10 @@ from support import (
 )
 
 import stackensemble as se
-from stackensemble._core import persistence
+from stackensemble._core import migration, persistence
+from stackensemble._core.migration import _plain
+from stackensemble.members import _fasttext_model, fasttext
+from stackensemble.text import normalizer
 
 SAMPLES = Path(__file__).parent / "data"
 
@@ -153,3 +157,33 @@ def test_memory_mapped_pickles(tmp_path, encoder):
         se.clear_cache()
         mapped = joblib.load(tmp_path / name, mmap_mode="r")
         np.testing.assert_array_equal(output(mapped, NEW), output(model, NEW))
+
+
+def test_answers_do_not_follow_later_changes_to_the_constants(monkeypatch):
+    samples = load_samples("probed2")
+    monkeypatch.setattr(fasttext, "_FILLER", " other nonsense")
+    monkeypatch.setattr(_fasttext_model, "_LEVELS", np.linspace(-1, 1, 255, dtype=np.float32))
+    monkeypatch.setattr(normalizer, "MASKS", [])
+    for name in ("fasttext, quantized", "normalizer"):
+        model, texts, expected = samples[name]
+        method = list(expected)[-1]
+        assert_same(answers_of(model, texts)[method], expected[method], atol=1e-4)
+
+
+def test_a_later_format_needs_only_its_own_step(monkeypatch):
+    """Here the next format renames a field of a record. Format 1 goes through every step."""
+
+    def rename(state, class_name):
+        for model in _plain.records(state, "linear model"):
+            model["bias"] = model.pop("intercept")
+
+    @dataclass(frozen=True)
+    class Renamed:
+        coef: np.ndarray
+        bias: np.ndarray
+
+    expected = load_samples("format1")[1]["nbsvm"][0].svms_.intercept
+    monkeypatch.setattr(migration, "_STEPS", [*migration._STEPS, rename])
+    monkeypatch.setattr(persistence, "FORMAT_VERSION", persistence.FORMAT_VERSION + 1)
+    monkeypatch.setitem(persistence.Record._by_tag, "linear model", Renamed)
+    np.testing.assert_array_equal(load_samples("format1")[1]["nbsvm"][0].svms_.bias, expected)

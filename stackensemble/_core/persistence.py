@@ -7,10 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .migration import from_format_1
+from .migration import FORMAT_VERSION, migrate
 from .shared import find_shared, is_shared, share
-
-FORMAT_VERSION = 2
 
 
 class Record:
@@ -37,10 +35,11 @@ def unseal(state: dict[str, Any], owner: type) -> dict[str, Any]:
             f"This {owner.__name__} was saved in format {version}, and this stackensemble reads "
             f"formats up to {FORMAT_VERSION}. Upgrade stackensemble to open it."
         )
-    if version in (1, FORMAT_VERSION) and isinstance(attributes, dict):
+    if isinstance(version, int) and version > 0 and isinstance(attributes, dict):
         _adopt_shared(attributes)
         if _checksum(attributes) == state.get("crc32"):
-            return _restore(from_format_1(attributes, owner) if version == 1 else attributes)
+            migrate(attributes, version, owner)
+            return _restore(attributes)
     raise pickle.UnpicklingError(
         f"This saved {owner.__name__} is damaged: its content does not match its checksum. "
         "Restore the file from a copy, or fit the model again."

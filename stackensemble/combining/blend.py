@@ -48,6 +48,8 @@ class Blend(Record, tag="blend"):
     ceiling : float or None
         For inputs that show no skill on new texts, about the highest score that one gets. A
         score above it comes from a text that they know, and is believed.
+    slope_above_ceiling : float
+        The logits that each unit of score above the ceiling adds.
     loss : float
         The log loss of the rows that it was fitted on, summed.
     """
@@ -60,6 +62,7 @@ class Blend(Record, tag="blend"):
     bias: np.ndarray
     ceiling: float | None
     loss: float
+    slope_above_ceiling: float = _TRUST_BEYOND_THE_EVIDENCE
 
     @property
     def shares(self) -> np.ndarray:
@@ -75,7 +78,7 @@ class Blend(Record, tag="blend"):
         if self.ceiling is None:
             return logits
         excess = np.maximum(summed / self.weights.sum() - self.ceiling, 0)
-        return logits + _TRUST_BEYOND_THE_EVIDENCE * excess
+        return logits + self.slope_above_ceiling * excess
 
     @classmethod
     def fit(

@@ -56,20 +56,20 @@ class FastTextModel(Record, tag="fasttext model"):
         The input matrix. The model is linear, so with few classes each row holds its class
         scores directly, and `outputs` is None.
     outputs : ndarray of shape (width, n_classes) or None
-    scale : float or None
-        The largest weight, if `table` holds a byte for each.
+    levels : ndarray of shape (255,) or None
+        The weight that each byte stands for, if `table` is quantised.
     """
 
     layout: Layout
     table: np.ndarray
     outputs: np.ndarray | None
-    scale: float | None = None
+    levels: np.ndarray | None = None
 
     def logits(self, texts: SparseRows, n_classes: int) -> np.ndarray:
-        if self.scale is None:
+        if self.levels is None:
             means = texts.dot(self.table)
         else:
-            used = _LEVELS[self.table[texts.indices]] * np.float32(self.scale)
+            used = self.levels[self.table[texts.indices]]
             means = texts._replace(indices=np.arange(len(used), dtype=np.int32)).dot(used)
         if self.outputs is None:
             return per_class(means, n_classes)
@@ -85,7 +85,7 @@ class FastTextModel(Record, tag="fasttext model"):
             self,
             layout=replace(self.layout, vocabulary=Vocabulary(words[kept])),
             table=np.rint(127 * (np.cbrt(table / scale) + 1)).astype(np.uint8),
-            scale=float(scale),
+            levels=_LEVELS * scale,
         )
 
 

@@ -12,8 +12,9 @@ import numpy as np
 from scipy import sparse
 
 from .._core.base import per_class
-from .._core.compiled import kernel
+from .._core.compiled import kernel, subroutine
 from .._core.persistence import Record
+from .._core.target import Target
 from ..features.sparse_rows import SparseRows, renumbering
 from .base import TextClassifier, TrainingSet
 
@@ -57,9 +58,13 @@ class LinearModel(Record, tag="linear model"):
 class MarginClassifier(TextClassifier):
     """Its scores are SVM margins, which are roughly calibrated after a fixed scaling."""
 
+    def _adopt_classes(self, target: Target) -> None:
+        super()._adopt_classes(target)
+        n_classes = 2 if target.multilabel else target.n_classes
+        self.margin_scale_ = 2.5 if n_classes == 2 else float(1.2 * np.log(n_classes) + 0.8)
+
     def _to_logits(self, scores: np.ndarray) -> np.ndarray:
-        n_classes = 2 if self._multilabel else len(self.classes_)
-        return scores * (2.5 if n_classes == 2 else 1.2 * np.log(n_classes) + 0.8)
+        return scores * self.margin_scale_
 
 
 def fit_svms(
@@ -206,7 +211,7 @@ def _descend(
     return (violation / max(n_steps, 1)) ** 0.5
 
 
-@kernel
+@subroutine
 def _sum_rows(rows: np.ndarray, factors: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
     """``factors @ table[rows]``. Four rows at a time, so that the sums are seldom stored."""
     out[:], n_fours = 0, len(rows) // 4 * 4

@@ -166,7 +166,9 @@ class FastTextClassifier(SearchingClassifier):
         layout = Layout(Vocabulary(np.empty(0, dtype=np.uint64)), *sizes)
         return corpus.features(
             ("subwords", sizes, self.preprocess),
-            lambda texts: layout.text_rows(_lines(texts, self.preprocess), learn_words=True),
+            lambda texts: layout.text_rows(
+                _lines(texts, self.preprocess, _FILLER), learn_words=True
+            ),
         )
 
     def _learn_as_set(self, features: Subwords, training: TrainingSet) -> None:
@@ -192,7 +194,7 @@ class FastTextClassifier(SearchingClassifier):
         # What is learnt goes by the rate times the updates, so more of them need less of it.
         rate = float(np.clip(2.5 * updates / (epoch * len(order)), 0.3, 2))
         rate = 2.0 if target.multilabel else rate  # Most steps of a tag are tiny.
-        self.preprocess_ = bool(self.preprocess)
+        self.preprocess_, self.filler_ = bool(self.preprocess), _FILLER
         self.model_ = train(
             texts,
             target,
@@ -233,7 +235,7 @@ class FastTextClassifier(SearchingClassifier):
             )
 
     def _read(self, corpus: Corpus) -> Subwords:
-        return self.model_.layout.text_rows(_lines(corpus.texts, self.preprocess_))
+        return self.model_.layout.text_rows(_lines(corpus.texts, self.preprocess_, self.filler_))
 
     def _score_as_set(self, features: Subwords, rows: np.ndarray) -> np.ndarray:
         return self.model_.logits(features.shares(rows, self.model_.layout), len(self.classes_))
@@ -256,7 +258,7 @@ class FastTextClassifier(SearchingClassifier):
         return {name: values for name, values in _SPACE.items() if name not in fixed}
 
 
-def _lines(texts: list[str], preprocess: bool) -> list[str]:
+def _lines(texts: list[str], preprocess: bool, filler: str) -> list[str]:
     if preprocess:
         texts = split_marks([text.lower() for text in texts])
-    return [f"{defuse(text)} {_FILLER[len(text) :]}" for text in texts]
+    return [f"{defuse(text)} {filler[len(text) :]}" for text in texts]

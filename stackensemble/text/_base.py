@@ -18,10 +18,10 @@ class StatelessMixin(Estimator):
     @atomic
     def fit(self, X: Any, y: Any = None) -> Self:
         """Check the parameters and the texts. Nothing is learnt."""
-        self._check_training_texts(X)
+        self._fit(X)
         return self
 
-    def _check_training_texts(self, X: Any) -> None:
+    def _fit(self, X: Any) -> None:
         read_texts(X)
 
     def __sklearn_tags__(self) -> Tags:

@@ -54,6 +54,21 @@ def roughly(name: str) -> str:
     return ranges(mask)
 
 
+@cache
+def compile_pattern(source: str) -> re.Pattern[str]:
+    r"""Compile a pattern whose character classes name properties in the frozen tables.
+
+    ``\p{a}`` stands for the characters with property a, ``\p{a-b}`` for those with a but not b,
+    and ``\p{~a}`` for `roughly` those with a.
+    """
+
+    def expand(match: re.Match[str]) -> str:
+        name, *without = match[2].split("-")
+        return roughly(name) if match[1] else chars(name, without=tuple(without))
+
+    return re.compile(re.sub(r"\\p\{(~?)([\w-]+)\}", expand, source))
+
+
 def code_points(text: str) -> np.ndarray:
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), dtype=np.uint32)
 

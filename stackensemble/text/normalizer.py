@@ -23,6 +23,7 @@ from .._core.validation import (
 from . import patterns
 from ._base import TextToText
 from .characters import chars, roughly
+from .masking import MASKS
 from .tidying import normalize, tidy
 
 _KEEP_REPLACE_REMOVE = one_of("keep", "replace", "remove")
@@ -159,7 +160,8 @@ class TextNormalizer(TextToText):
         marked = [f"{TEXT_PREFIX}{name}" for name in as_names(self.columns)]
         return np.array([*given, *marked], dtype=object)
 
-    def _check_training_texts(self, X: Any) -> None:
+    def _fit(self, X: Any) -> None:
+        self.masks_ = MASKS
         X, names = check_rows(X), as_names(self.columns)
         if not (names and is_frame(X)):
             self._check_single_column(X, names)
@@ -197,35 +199,29 @@ class TextNormalizer(TextToText):
         if "K" in self.form:
             yield partial(normalize, "NFKC")
         if self.identifiers == "replace":
-            yield self._replace_identifiers
+            for mask in vars(self).get("masks_", MASKS):
+                yield partial(self._substitute, mask.apply)
         changed = [kind for kind in (*patterns.KINDS, "punctuation") if vars(self)[kind] != "keep"]
         if changed == ["emoji"]:
             yield self._rewrite_emoji
         elif changed:
             pattern = _pattern(patterns.KINDS, self._mark() if "punctuation" in changed else None)
-            yield partial(self._substitute, pattern, self._rewrite)
+            yield partial(self._substitute, partial(pattern.subn, self._rewrite))
         if self.case != "keep":
             yield getattr(str, self.case)
         if self.case != "keep" or self.form != "NFC":
             yield partial(normalize, self.form)
 
-    def _substitute(self, pattern: re.Pattern[str], replacement: Any, text: str) -> str:
-        text, n_found = pattern.subn(replacement, text)
+    def _substitute(self, replace: Callable[[str], tuple[str, int]], text: str) -> str:
+        text, n_found = replace(text)
         if not n_found:
             return text
         return normalize("NFC", " ".join(text.split()) if self.whitespace == "collapse" else text)
 
-    def _replace_identifiers(self, text: str) -> str:
-        if "@" in text and "." in text and _MAY_BE_EMAIL(text):
-            text = self._substitute(patterns.email_pattern(), " _email ", text)
-        if _may_hold_long_number()(text):
-            text = self._substitute(patterns.long_number_pattern(), " _num ", text)
-        return text
-
     def _rewrite_emoji(self, text: str) -> str:
         if text.isascii() or not _may_hold_emoji()(text):
             return text
-        return self._substitute(_pattern(("emoji",), None), self._rewrite, text)
+        return self._substitute(partial(_pattern(("emoji",), None).subn, self._rewrite), text)
 
     def _rewrite(self, match: Any) -> str:
         kind, text = match.lastgroup, match.group()
@@ -246,18 +242,9 @@ class TextNormalizer(TextToText):
         return patterns.any_of(self.punctuation_set)
 
 
-_MAY_BE_EMAIL = re.compile(r"@(?<=\S@)\S").search
-
-
 @cache
 def _may_hold_emoji() -> Any:
     return re.compile(f"[{roughly('pictograph')}\u20e3]").search
-
-
-@cache
-def _may_hold_long_number() -> Any:
-    digit = f"[{roughly('digit')}]"
-    return re.compile(rf"{digit}(?:.{{0,3}}?{digit}){{2}}", re.DOTALL).search
 
 
 @cache

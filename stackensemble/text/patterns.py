@@ -1,4 +1,7 @@
-"""Patterns for the parts of informal text. Each takes time in proportion to the text."""
+"""Patterns for the parts of informal text. Each takes time in proportion to the text.
+
+They are part of the stored format: a change needs a migration that keeps the old pattern.
+"""
 
 import re
 from collections.abc import Iterable
@@ -53,20 +56,6 @@ def token_pattern(kind: str) -> str:
         "numbers": rf"(?![ a-zA-Z])(?<![{latin}{digit}])[{digit}]++"
         rf"(?:[.,:][{digit}]++){{0,32}}+(?![{latin}])",
     }[kind]
-
-
-@cache
-def email_pattern() -> re.Pattern[str]:
-    letter = chars("word", without=UNSPACED)
-    local, label = f"[{letter}.%+'-]", f"[{letter}-]++"
-    return re.compile(rf"(?<!{local}){local}++@{label}(?:\.{label})+")
-
-
-@cache
-def long_number_pattern() -> re.Pattern[str]:
-    """Nine or more digits, with up to three spaces or marks between any two."""
-    digit, gap = f"[{chars('digit')}]", rf"[\s{chars('punctuation')}]{{0,3}}+"
-    return re.compile(rf"{digit}(?:{gap}{digit}){{8,}}+")
 
 
 def name_of(picture: str) -> str:

@@ -1,4 +1,8 @@
-"""The clean-up that every text gets, so that how it was typed or saved does not matter."""
+"""The clean-up that every text gets, so that how it was typed or saved does not matter.
+
+Stored models were trained on texts that were tidied like this, so these rules are part of the
+stored format. Put a new rule in `TextNormalizer`, which can store it.
+"""
 
 import re
 import unicodedata

@@ -1,36 +1,28 @@
-"""From the attributes of format 1 to those of format 2, with the same answers.
-
-Both are plain data. A dict with "__record__" is restored as the `Record` of that tag.
-"""
+"""From format 1 to format 2, with the same answers."""
 
 from typing import Any
 
 import numpy as np
 
-Attributes = dict[str, Any]
+from ._plain import Attributes, is_fitted, record
 
 
-def from_format_1(attributes: Attributes, owner: type) -> Attributes:
-    """Edit the attributes of one estimator. Those nested in it have been migrated already."""
-    for base in owner.__mro__:
-        if base.__name__ in _MIGRATIONS and base.__module__.startswith("stackensemble."):
-            new_params, migrate_fitted = _MIGRATIONS[base.__name__]
-            attributes |= new_params
-            if migrate_fitted and any(name.endswith("_") for name in attributes):
-                migrate_fitted(attributes)
-    return attributes
-
-
-def _record(tag: str, **fields: Any) -> Attributes:
-    return {"__record__": tag} | fields
+def upgrade(state: Attributes, class_name: str) -> None:
+    new_params, steps = _CHANGES.get(class_name, ({}, []))
+    state |= new_params
+    if is_fitted(state):
+        if "classes_" in state:
+            state["_target_form_"] = "labels"
+        for step in steps:
+            step(state)
 
 
 def _vocabulary(keys: np.ndarray) -> Attributes:
-    return _record("vocabulary", keys=keys)
+    return record("vocabulary", keys=keys)
 
 
 def _weighting(old: Attributes) -> Attributes:
-    return _record(
+    return record(
         "weighting",
         vocabulary=_vocabulary(old["keys"]),
         weights=old["weights"],
@@ -40,15 +32,15 @@ def _weighting(old: Attributes) -> Attributes:
 
 
 def _linear_model(old: Attributes) -> Attributes:
-    return _record("linear model", coef=old["coef"], intercept=old["intercept"])
+    return record("linear model", coef=old["coef"], intercept=old["intercept"])
 
 
 def _layout(old: Attributes) -> Attributes:
-    return _record("subword layout", vocabulary=_vocabulary(old.pop("keys")), **old)
+    return record("subword layout", vocabulary=_vocabulary(old.pop("keys")), **old)
 
 
 def _with_picture_tables(options: Attributes) -> Attributes:
-    from ..text.microtc import picture_tables  # Format 1 relied on the installed ones.
+    from ...text.microtc import picture_tables  # Format 1 relied on the installed ones.
 
     return options | picture_tables(options)
 
@@ -56,10 +48,6 @@ def _with_picture_tables(options: Attributes) -> Attributes:
 def _positions_if_fractional(classes: np.ndarray) -> np.ndarray:
     """The labels that members were given."""
     return np.arange(len(classes)) if classes.dtype.kind == "f" and (classes % 1).any() else classes
-
-
-def _classifier(state: Attributes) -> None:
-    state["_target_form_"] = "labels"
 
 
 def _vectorizer(state: Attributes) -> None:
@@ -81,7 +69,8 @@ def _nbsvm(state: Attributes) -> None:
 def _fasttext(state: Attributes) -> None:
     model = state["model_"]
     state["preprocess_"] = state.pop("settings_")["preprocess"]
-    state["model_"] = _record("fasttext model", **model | {"layout": _layout(model["layout"])})
+    model = {"scale": None} | model | {"layout": _layout(model["layout"])}
+    state["model_"] = record("fasttext model", **model)
 
 
 def _embedder(state: Attributes) -> None:
@@ -103,20 +92,25 @@ def _bagging(state: Attributes) -> None:
 
 def _stack(state: Attributes) -> None:
     old, settings, classes = state["_combiner_"], state.pop("_settings_"), state["classes_"]
-    combiner = _record(
+    combiner = record(
         "combiner",
-        like=_record("target", classes=classes, values=np.arange(0)),
+        like=record("target", classes=classes, values=np.arange(0), form="labels"),
         methods=old["methods"],
         shift=np.zeros(len(classes)),
         offsets=old["offsets"],
+        shares={},
+        stages=[],
+        side_effects={},
+        trees=None,
+        final=None,
     )
     if "estimator" in old:
         _name_class_weights(settings["final_estimator"], classes[old["present"]].tolist())
         known = {"labels": np.arange(len(old["present"])), "columns": old["present"]}
-        combiner["final"] = _record("final model", estimator=old["estimator"], **known)
+        combiner["final"] = record("final model", estimator=old["estimator"], **known)
     else:
-        blend = _record("blend", seen=old["blend"].pop("taught"), ceiling=None, **old["blend"])
-        stage = _record("stage", members=list(old["methods"]), blend=blend)
+        blend = record("blend", seen=old["blend"].pop("taught"), ceiling=None, **old["blend"])
+        stage = record("stage", members=list(old["methods"]), blend=blend)
         combiner |= {"stages": [stage], "trees": old["trees"], "shares": old["shares"]}
     del state["_reuse_keys_"], state["_n_parts_"]
     evidence, costs = state.pop("_evidence_"), state.pop("_costs_")
@@ -124,10 +118,13 @@ def _stack(state: Attributes) -> None:
         "_combiner_": combiner,
         "_member_columns_": {},
         "_member_classes_": settings.pop("labels"),
-        "_params_": _record(
+        "_params_": record(
             "combiner parameters", class_factors=np.ones(len(classes)), side_columns=[], **settings
         ),
-        "_reports_": {name: _record("member report", **cost) for name, cost in costs.items()},
+        "_reports_": {
+            name: record("member report", finished=True, cut="", **cost)
+            for name, cost in costs.items()
+        },
         "_held_out_": evidence and _out_of_fold(evidence, state, settings["weighted"]),
         "_scored_on_": "held-out rows",
     }
@@ -135,7 +132,7 @@ def _stack(state: Attributes) -> None:
 
 def _name_class_weights(final_estimator: Any, labels: list[Any]) -> None:
     """It was fitted on the positions of the labels, so its class weights spoke of those."""
-    from .base import nested
+    from ..base import nested
 
     for part in nested(final_estimator):
         weights = vars(part).get("class_weight")
@@ -147,12 +144,12 @@ def _out_of_fold(old: Attributes, state: Attributes, weighted: bool) -> Attribut
     n_rows, cv = len(old["codes"]), state["cv"]
     has_all_folds = isinstance(cv, int) or (isinstance(cv, str) and n_rows < 50_000)
     scored_every_row = has_all_folds and state["refit"] is True and not weighted
-    return _record(
+    return record(
         "out of fold",
         scores=old["scores"],
         methods=old["methods"],
         priors=dict.fromkeys(old["scores"], 1.0),
-        target=_record("target", classes=state["classes_"], values=old["codes"]),
+        target=record("target", classes=state["classes_"], values=old["codes"], form="labels"),
         sample_weight=old["weights"],
         copies=np.arange(n_rows),
         folds=old["folds"],
@@ -175,25 +172,24 @@ def _named_members(state: Attributes) -> None:
 
 # Prediction was always in 32 bits, by the mean, and without a prompt.
 _READING = {"pooling": "mean", "prompt": "", "revision": None, "mixed_precision": False}
-#: By class, its new parameters, and what to do if it is fitted.
-_MIGRATIONS: dict[str, tuple[Attributes, Any]] = {
-    "Classifier": ({}, _classifier),
-    "TextNormalizer": (
-        {"identifiers": "keep", "remainder": "drop", "_refuses_numbers": False},
-        None,
-    ),
-    "Transliterator": ({"_inner_chillus": False}, None),
-    "MicroTCVectorizer": ({}, _vectorizer),
-    "MicroTCClassifier": ({}, _microtc),
-    "NBSVMClassifier": ({}, _nbsvm),
-    "FastTextClassifier": ({}, _fasttext),
-    "FastTextEmbedder": ({}, _embedder),
-    "EncoderMixin": (_READING, _encoder),
+#: By class, its new parameters, and the steps for one that is fitted.
+_CHANGES: dict[str, tuple[Attributes, list[Any]]] = {
+    "TextNormalizer": ({"identifiers": "keep", "remainder": "drop", "_refuses_numbers": False}, []),
+    "Transliterator": ({"_inner_chillus": False}, []),
+    "MicroTCVectorizer": ({}, [_vectorizer]),
+    "MicroTCClassifier": ({}, [_microtc]),
+    "NBSVMClassifier": ({}, [_nbsvm]),
+    "FastTextClassifier": ({}, [_fasttext]),
+    "FastTextEmbedder": ({}, [_embedder]),
+    "BertEmbedder": (_READING, [_encoder]),
+    "BertEmbeddingClassifier": (_READING, [_encoder]),
     "FineTunedBertClassifier": (
-        {"trainable_layers": None, "descriptions": None, "quantize": False},
-        _fine_tuned,
+        _READING | {"trainable_layers": None, "descriptions": None, "quantize": False},
+        [_encoder, _fine_tuned],
     ),
-    "SubsetBaggingWrapper": ({}, _bagging),
-    "StackingXGBClassifier": ({"time_limit": None, "class_weight": None, "features": None}, _stack),
-    "NamedMembersMixin": ({}, _named_members),
+    "SubsetBaggingWrapper": ({}, [_bagging]),
+    "StackingXGBClassifier": (
+        {"time_limit": None, "class_weight": None, "features": None},
+        [_stack, _named_members],
+    ),
 }

@@ -1,0 +1,70 @@
+"""From format 2 to format 3, with the same answers.
+
+Format 2 took several constants from the source when it predicted. Format 3 stores them.
+"""
+
+import json
+
+import numpy as np
+
+from ..shared import share
+from ._plain import Attributes, is_fitted, record, records
+
+_LETTER = r"\p{word-han_kana-southeast_asian}"
+_MASKS = [
+    {
+        "hint": r"@(?<=\S@)\S",
+        "pattern": rf"(?<![{_LETTER}.%+'-])[{_LETTER}.%+'-]++@[{_LETTER}-]++(?:\.[{_LETTER}-]++)+",
+        "placeholder": "_email",
+    },
+    {
+        "hint": r"(?s)[\p{~digit}](?:.{0,3}?[\p{~digit}]){2}",
+        "pattern": r"[\p{digit}](?:[\s\p{punctuation}]{0,3}+[\p{digit}]){8,}+",
+        "placeholder": "_num",
+    },
+]
+
+
+def upgrade(state: Attributes, class_name: str) -> None:
+    if class_name == "TextNormalizer":  # It works without a fit too.
+        state["masks_"] = [record("mask", **fields) for fields in _MASKS]
+    elif class_name in _FITTED and is_fitted(state):
+        _FITTED[class_name](state)
+
+
+def _svm(state: Attributes) -> None:
+    n_classes = len(state["classes_"]) if state["_target_form_"] == "labels" else 2
+    state["margin_scale_"] = 2.5 if n_classes == 2 else float(1.2 * np.log(n_classes) + 0.8)
+
+
+def _fasttext(state: Attributes) -> None:
+    state["filler_"] = " ¤a¦ ¤b¦ ¤c¦ ¤d¦"
+    scale, cubes = state["model_"].pop("scale"), np.linspace(-1, 1, 255, dtype=np.float32) ** 3
+    state["model_"]["levels"] = None if scale is None else cubes * np.float32(scale)
+
+
+def _fine_tuned(state: Attributes) -> None:
+    for encoder in [state["encoder_"], *(state["whole_encoder_"] or ())[:1]]:
+        if "table_scales" in encoder and "gemma" in json.loads(encoder["config"])["model_type"]:
+            _keep_wrapped_table(encoder)
+
+
+def _keep_wrapped_table(encoder: Attributes) -> None:
+    """Gemma scaled its 8-bit table in 8 bits, which wrapped around. It was trained on that."""
+    weights, scale = encoder["weights"], encoder["width"] ** 0.5
+    weights[encoder["table"]] = share(weights[encoder["table"]]["array"] * np.int8(scale))
+    encoder["table_scales"] = share(encoder["table_scales"]["array"] / np.float32(scale))
+
+
+def _stack(state: Attributes) -> None:
+    for blend in records(state, "blend"):
+        blend["slope_above_ceiling"] = 4.0
+
+
+_FITTED = {
+    "MicroTCClassifier": _svm,
+    "NBSVMClassifier": _svm,
+    "FastTextClassifier": _fasttext,
+    "FineTunedBertClassifier": _fine_tuned,
+    "StackingXGBClassifier": _stack,
+}
