@@ -1,6 +1,7 @@
 """The deadline, on a made-up clock that only the members move."""
 
 import time
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from support import LABELS, NEW, TEXTS, Topics, linear_members
 
 import stackensemble as se
 from stackensemble import StackingXGBClassifier as Stack
+from stackensemble.neural import hub
 from stackensemble.neural.network import Network
 
 X, Y = Topics(2, 0).sample([1000, 1000])
@@ -61,7 +63,8 @@ def test_ample_time_changes_nothing():
 
 
 def test_the_cheapest_member_is_fitted_however_short_the_time():
-    stack = Stack([("a", Slow(1000)), ("b", Slow(1000))], time_limit=0.01).fit(X, Y)
+    with pytest.warns(UserWarning, match=r"too little time for 'b' \(skipped\)"):
+        stack = Stack([("a", Slow(1000)), ("b", Slow(1000))], time_limit=0.01).fit(X, Y)
     assert stack.score(X, Y) > 0.7
     assert stack.leaderboard().cut["b"] == "skipped"
 
@@ -81,11 +84,26 @@ def test_an_encoder_paces_itself_and_cut_work_is_not_reused(encoder, monkeypatch
         "frozen": se.BertEmbeddingClassifier(encoder),
     }[member]
     stack = Stack([("nb", se.NBSVMClassifier()), ("bert", bert)], refit=["nb"], time_limit=limit)
-    stack.fit(X, Y)
+    with pytest.warns(UserWarning, match="too little time") if limit == 2 else nullcontext():
+        stack.fit(X, Y)
     assert Clock.now <= 1.15 * limit
     assert Clock.now >= 0.6 * limit or limit == 2
     assert stack.leaderboard().cut.str.contains("skipped" if limit == 2 else "rows")["bert"]
     assert stack.set_params(time_limit=1e4).fit(X, Y).leaderboard().cut["bert"] == ""
+
+
+def test_a_download_does_not_count_against_the_limit(encoder, monkeypatch):
+    model = se.make_ensemble("balanced", encoder=encoder, time_limit=20, prune=False)
+    expected, load = model.fit(TEXTS, LABELS).predict_proba(NEW), hub.load_pretrained
+
+    def slow_load(*args):
+        Clock.now += 300
+        return load(*args)
+
+    se.clear_cache()
+    monkeypatch.setattr(hub, "load_pretrained", slow_load)
+    np.testing.assert_allclose(model.fit(TEXTS, LABELS).predict_proba(NEW), expected, atol=1e-6)
+    assert "bert" in model[-1].named_estimators_
 
 
 def test_the_time_left_is_shown(capsys):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.base import clone_member
+from .._core.base import clone_member, nested
 from .._core.foreign import (
     METHODS,
     class_scores,
@@ -135,6 +135,12 @@ class Member:
 
     def split(self, number: int) -> Split:
         return (self.data.all, self.data.all[:0]) if number == REFIT else self.splits[number]
+
+    def download(self) -> float:
+        """Fetch the encoders that it names, and give the seconds spent waiting for them."""
+        with naming_errors(self.name):
+            parts = nested(self._estimators[0])
+            return sum(part._download() for part in parts if hasattr(type(part), "_download"))
 
     def announce(self) -> None:
         """Let members that share an encoder's layers know of each other, before any is fitted."""

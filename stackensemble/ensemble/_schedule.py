@@ -17,6 +17,8 @@ Hopeless = Callable[[list[Member]], list[str]]
 _PILOT_ROWS = 64
 _FEWEST_SCORED_ROWS = 20
 _SAFETY = 1.25
+#: The least that any work is taken to last, in seconds, however coarse the clock.
+_CLOCK_TICK = 1e-4
 
 
 def fit_members(
@@ -41,16 +43,18 @@ def fit_members(
 
 def fit_members_in_time(
     members: list[Member], runner: Runner, hopeless: Hopeless | None, search_once: bool
-) -> None:
+) -> list[Member]:
     """Finish the cheap kinds of member before starting on the next kind.
 
     Within a kind, each member first fits one fold, as large as time allows, which is already a
-    usable model. Refits and further folds follow for as long as they fit.
+    usable model. Refits and further folds follow for as long as they fit. The result is the
+    members that had no time for that one fold whole.
     """
 
     def cost(member: Member) -> int:
         return 2 if member.startup_seconds or member.paces_itself else 0 if member.is_native else 1
 
+    starved = []
     for kind in sorted(set(map(cost, members))):
         group = [member for member in members if cost(member) == kind]
         for place, member in enumerate(group):
@@ -59,15 +63,19 @@ def fit_members_in_time(
             must = not any(other.done for other in members)
             if must or left * share > 1.3 * member.startup_seconds:
                 start = _paced_fold if member.paces_itself else _piloted_fold
-                start(member, runner, time.time() + left * share, must)
+                until, waited = time.time() + left * share, member.download()
+                runner.postpone(waited)
+                start(member, runner, until + waited, must)
             if not member.done:
                 member.finished, member.cut = False, "skipped"
             elif search_once:
                 member.settle()
         whole = [member for member in group if member.done and not member.cut]
+        starved += [member for member in group if member not in whole]
         if hopeless and kind < 2 and len(folded := [m for m in whole if len(m.splits) > 1]) > 1:
             _drop(folded, hopeless, runner)
         _finish([member for member in whole if member.finished], runner)
+    return starved
 
 
 def _run(
@@ -124,7 +132,7 @@ def _piloted_fold(member: Member, runner: Runner, deadline: float, must: bool) -
     timings: list[tuple[int, float]] = []
     while size:
         split: Split = member.split(0)
-        tasks, start = whole, time.time()
+        tasks, start = whole, time.perf_counter()
         if size < len(train):
             n_test = max(_FEWEST_SCORED_ROWS, size * len(test) // len(train))
             split = np.sort(train[:size]), np.sort(test[:n_test])
@@ -135,7 +143,7 @@ def _piloted_fold(member: Member, runner: Runner, deadline: float, must: bool) -
         member.spent_seconds += sum(result.seconds for result in member.done.get(0, ((), []))[1])
         member.done[0] = split, results
         member.cut = f"{size:,} of {len(train):,} rows" if size < len(train) else results[0].cut
-        timings.append((size, time.time() - start))
+        timings.append((size, max(time.perf_counter() - start, _CLOCK_TICK)))
         size = _next_size(timings, len(train), deadline - time.time(), member.is_native)
     if not must and len(member.done[0][0][0]) < len(train) / 20:
         member.spent_seconds += sum(result.seconds for result in member.done.pop(0)[1])

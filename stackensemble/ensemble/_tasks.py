@@ -210,6 +210,10 @@ class Runner:
     def __exit__(self, *_: Any) -> None:
         self._bar.close()
 
+    def postpone(self, seconds: float) -> None:
+        """Move the deadline, for time that does not count against it."""
+        self.deadline, self._start = self.deadline + seconds, self._start + seconds
+
     def expect(self, n_tasks: int) -> None:
         """Change the number of tasks that the bar waits for."""
         if not self._is_timed:

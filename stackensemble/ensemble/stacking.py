@@ -99,7 +99,8 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         one as soon as the first fold shows that.
     time_limit : float, default=None
         Seconds for `fit`. Cheap members go first, and the others get fewer rows, steps or folds,
-        or are skipped; `leaderboard` says what was cut. The result then depends on the machine.
+        or are left out with a warning; `leaderboard` says what was cut. Waiting for a download
+        does not count. The result then depends on the machine.
     class_weight : dict or "balanced", default=None
         A weight for each class or tag. It multiplies that class's odds, and its rows' weight in
         tuning the decision rule. The members are fitted without it.
@@ -282,15 +283,17 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         # A member that is useless alone may still be of use to the trees, beside other columns.
         prunes_early = self.prune and not params.side_columns
         schedule = fit_members if self.time_limit is None else fit_members_in_time
-        members_end = deadline - self._combiner_seconds(data, params)
-        with Runner(data.store, self.n_jobs, self.verbose, members_end) as runner:
-            schedule(members, runner, hopeless if prunes_early else None, self.search_once)
+        reserved = self._combiner_seconds(data, params)
+        with Runner(data.store, self.n_jobs, self.verbose, deadline - reserved) as runner:
+            starved = schedule(
+                members, runner, hopeless if prunes_early else None, self.search_once
+            )
         held = collect([member for member in members if member.done])
         warn_of_frozen_leaks(members, held)
         finished = held.of(member.name for member in members if member.finished)
 
         self._adopt_classes(data.target)
-        self._combiner_ = Combiner.fit(finished, params, deadline)
+        self._combiner_ = Combiner.fit(finished, params, runner.deadline + reserved)
         self.weights_, self.offsets_ = self._combiner_.shares, self._combiner_.offsets
         self.final_estimator_ = self._combiner_.final and self._combiner_.final.estimator
         if self.final_estimator is not None and self.final_estimator_ is None:
@@ -300,6 +303,12 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
                 stacklevel=3,
             )
         kept = [member for member in members if member.name in self._combiner_.methods]
+        if lost := [f"{m.name!r} ({m.cut})" for m in starved or () if m not in kept]:
+            warnings.warn(
+                f"The 'time_limit' of {self.time_limit} s left too little time for "
+                f"{', '.join(lost)}, so the model does without. Raise it to use every member.",
+                stacklevel=3,
+            )
         self._members_ = {member.name: member.model() for member in kept}
         self._member_columns_ = {member.name: member.column for member in kept if member.column}
         self._member_classes_, self._params_ = self.classes_, params

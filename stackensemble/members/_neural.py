@@ -2,6 +2,7 @@
 
 import re
 import sys
+import time
 import warnings
 from typing import TYPE_CHECKING, Any
 
@@ -101,6 +102,15 @@ class EncoderMixin:
     def external_state(self) -> str:
         """Identify the weights that ``model`` names now, so that reuse can tell if they change."""
         return (getattr(self, "encoder_", None) or self._load())["id"]
+
+    def _download(self) -> float:
+        """Load the encoder, and give the seconds of that in which this thread only waited."""
+        from ..neural.encoder import load_encoder
+
+        idle = time.perf_counter() - time.thread_time()
+        if not hasattr(self, "encoder_"):
+            load_encoder(self.model, self.revision)
+        return max(0, time.perf_counter() - time.thread_time() - idle)
 
     def _load(self) -> "Encoder":
         from ..neural.devices import pick_device
