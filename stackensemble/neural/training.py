@@ -252,13 +252,15 @@ class _Step:
         return self.position > self.n_taken
 
     def __call__(self, batch: np.ndarray) -> float:
-        total = self._backward(batch)
+        scale, total = self.scaler.get_scale(), self._backward(batch)
         if self.options.max_grad_norm is not None:
             self.scaler.unscale_(self.optimizer)
             torch.nn.utils.clip_grad_norm_(self.parameters, self.options.max_grad_norm)
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()
+        if 1 <= self.scaler.get_scale() < scale:
+            return self(batch)  # Its float16 gradients overflowed, so the update was skipped.
         self.n_taken += 1
         self._advance()
         return total
