@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import special
 from sklearn.pipeline import Pipeline
 
-from ._core.base import align, named_columns, per_class, widen
+from ._core.base import align, named_columns, nested, per_class, widen
 from ._core.foreign import as_logits
 from ._core.params import SCORING, Rule, check_params, estimator_with
 from ._core.scoring import Metric, resamples
@@ -19,6 +19,8 @@ from ._core.target import Target, read_target
 from ._core.validation import as_pandas, check_rows, is_frame, n_rows, read_texts
 from .ensemble.rejecting import RejectOptionClassifier
 from .text.characters import chars
+from .text.masking import Mask
+from .text.normalizer import TextNormalizer
 from .text.patterns import UNSPACED, token_pattern
 from .text.tidying import tidy
 
@@ -38,6 +40,8 @@ def explain(model: Any, texts: Any, *, label: Any = None) -> pd.DataFrame:
 
     Strong words hide each other, so the strongest stays deleted while the others are measured
     again, and then the second strongest too. Neither gets less than a word that it came before.
+
+    An e-mail address or a number that the model masks counts as one word.
 
     A word that recurs is deleted everywhere at once, and its places share the result. Chinese
     and Japanese characters count singly, and Thai and its neighbours three letters at a time. In
@@ -73,7 +77,9 @@ def explain(model: Any, texts: Any, *, label: Any = None) -> pd.DataFrame:
     cases = _Cases(model, as_pandas(X) if is_frame(X) else X)
     rows = list(range(n_rows(X)))
     classes = cases.classes_to_explain(label) if rows else []
-    plans = [_Deletions(cases.cells(row)) for row in rows]
+    normalizers = (part for part in nested(model) if isinstance(part, TextNormalizer))
+    masks = next(filter(None, (part._masks() for part in normalizers)), [])
+    plans = [_Deletions(cases.cells(row), masks) for row in rows]
     while active := [(row, plan) for row, plan in zip(rows, plans, strict=True) if plan.pending]:
         for batch in _batches(active):
             asked = [(row, cells) for row, plan in batch for cells in plan.variants()]
@@ -155,15 +161,15 @@ class _Cases:
 class _Deletions:
     """The groups of one row's distinct words that are still to be tried, and what is known."""
 
-    def __init__(self, cells: dict[Any, str]) -> None:
+    def __init__(self, cells: dict[Any, str], masks: list[Mask]) -> None:
         self.cells, self.size = cells, sum(map(len, cells.values())) + 1
         self.spans: list[_Span] = []
         places: dict[Any, list[int]] = {}
         for column, text in cells.items():
-            for found in _word_pattern().finditer(text):
-                if word := tidy(found.group()).lower():
+            for start, end in _words(text, masks):
+                if word := tidy(text[start:end]).lower():
                     places.setdefault((column, word), []).append(len(self.spans))
-                    self.spans.append((column, *found.span()))
+                    self.spans.append((column, start, end))
         self.places, self.effects = list(places.values()), np.zeros(len(places))
         self.breadth = int(np.clip(_MOST_CHARACTERS // self.size, 8, _MOST_DELETIONS))
         #: The strongest words, which stay deleted.
@@ -212,6 +218,19 @@ class _Deletions:
         for places, effect in zip(self.places, self.effects, strict=True):
             values[places] = effect / len(places)
         return list(zip(self.spans, values.tolist(), strict=True))
+
+
+def _words(text: str, masks: list[Mask]) -> list[tuple[int, int]]:
+    """The (start, end) of each word. What the model sees as one placeholder is one word."""
+    spans = []
+    for mask in masks:
+        pieces, done = [], 0
+        for start, end in mask.find(text):
+            spans.append((start, end))
+            pieces += [text[done:start], " " * (end - start)]
+            done = end
+        text = "".join(pieces) + text[done:]
+    return sorted(spans + [found.span() for found in _word_pattern().finditer(text)])
 
 
 @cache

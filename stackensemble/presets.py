@@ -91,6 +91,10 @@ def make_ensemble(
     seeded = [(name, m.set_params(random_state=random_state)) for name, m in members.items()]
     stack = StackingXGBClassifier(seeded, **params).set_params(**stack_params)
     text = TextNormalizer(
-        columns=columns, emoji="space", identifiers="replace", remainder="passthrough"
+        columns=columns,
+        emoji="space",
+        identifiers="replace",
+        typography="plain",
+        remainder="passthrough",
     )
     return Pipeline([("text", text), ("stack", stack)])

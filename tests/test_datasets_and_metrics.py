@@ -22,13 +22,19 @@ def test_sentimix(tmp_path, content):
     assert frame.label.fillna("none").tolist() == ["positive", "none"]
 
 
+def test_a_header_needs_neither_a_label_nor_a_digit(tmp_path):
+    (tmp_path / "f").write_text("meta\tone\nok\tes\nmeta\tes\nmeta\ttwo\nmeta\tHin\n", "utf-8")
+    frame = read_sentimix(tmp_path / "f")
+    assert frame[["id", "text"]].to_numpy().tolist() == [["one", "ok meta"], ["two", "meta"]]
+
+
 @pytest.mark.parametrize(
     ("content", "line"),
     [
         ("ok\tEng", 1),
         (CONLL + "no tag", 9),
         (CONLL + "a\tb\tc", 9),
-        (CONLL + "meta\tx\tneutral", 9),
+        (CONLL + "meta\tEng\tneutral", 9),
     ],
 )
 def test_a_malformed_line_is_named(tmp_path, content, line):

@@ -1,15 +1,27 @@
 """Reader for the CoNLL files of SemEval-2020 Task 9."""
 
 import os
-import re
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 _COLUMNS = ["id", "text", "label", "tokens", "tags"]
-# An id such as "2b", but not a tag such as "lang1".
-_is_id = re.compile(r"(?!lang\d$).*\d", re.IGNORECASE).match
+#: Those of the Hinglish and the Spanglish files.
+_TAGS = {
+    "eng",
+    "hin",
+    "o",
+    "emt",
+    "lang1",
+    "lang2",
+    "mixed",
+    "ambiguous",
+    "other",
+    "ne",
+    "unk",
+    "fw",
+}
 
 
 def read_sentimix(path: str | os.PathLike[str], *, encoding: str = "utf-8-sig") -> pd.DataFrame:
@@ -37,14 +49,16 @@ def read_sentimix(path: str | os.PathLike[str], *, encoding: str = "utf-8-sig") 
         If the file is empty, or a line is malformed. The message gives the line's number.
     """
     tweets: list[dict[str, Any]] = []
-    # Not splitlines(), which also breaks at characters that occur inside tokens.
-    for number, line in enumerate(Path(path).read_text(encoding).split("\n"), 1):
-        line = line.lstrip("\ufeff")  # Files that were joined keep each one's byte order mark.
+    # Not splitlines(), which also breaks at characters that occur inside tokens. Files that were
+    # joined keep each one's byte order mark.
+    lines = [line.lstrip("\ufeff") for line in Path(path).read_text(encoding).split("\n")]
+    rows = [[field.strip(" ") for field in line.rstrip().split("\t")] for line in lines]
+    tags = _TAGS | {row[1].lower() for row in rows if len(row) == 2 and row[0].lower() != "meta"}
+    for number, (line, fields) in enumerate(zip(lines, rows, strict=True), 1):
         if not line.strip():
             continue
-        fields = [field.strip(" ") for field in line.rstrip().split("\t")]
         # "meta" is also a word that people tweet; then a tag follows it, not an id.
-        if fields[0].lower() == "meta" and len(fields) in (2, 3) and _is_id(fields[1]):
+        if fields[0].lower() == "meta" and len(fields) in (2, 3) and fields[1].lower() not in tags:
             label = fields[2] if len(fields) == 3 else None
             name = int(fields[1]) if fields[1].isdecimal() else fields[1]
             tweets.append({"id": name, "label": label, "tokens": [], "tags": []})

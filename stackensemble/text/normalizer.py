@@ -23,8 +23,9 @@ from .._core.validation import (
 from . import patterns
 from ._base import TextToText
 from .characters import chars, roughly
-from .masking import MASKS
+from .masking import MASKS, Mask
 from .tidying import normalize, tidy
+from .typography import plain_typography
 
 _KEEP_REPLACE_REMOVE = one_of("keep", "replace", "remove")
 _PICTURES = one_of("keep", "space", "spell", "remove")
@@ -60,8 +61,13 @@ class TextNormalizer(TextToText):
         "space" sets them apart from words, and "spell" writes their English names. An
         emoticon counts only as a whole token, so ``10:30`` holds none.
     identifiers : {"keep", "replace"}, default="keep"
-        "replace" writes ``_email`` for an e-mail address, and ``_num`` for a number of nine or
-        more digits, however they are grouped, such as a phone, card or account number.
+        "replace" writes ``_email`` for an e-mail address, and ``_num`` for a number of seven or
+        more digits, such as a phone, card or account number. Four letters follow ``_num``. They
+        are the same for equal numbers, but are too few to give the number away. Dates, times
+        and prices are kept.
+    typography : {"keep", "plain"}, default="keep"
+        "plain" writes full-width, bold and other styled letters as ordinary ones, and curly
+        quotes, dashes and ellipses as in ASCII. Unlike NFKC, it leaves emoji and Thai alone.
     remainder : {"drop", "passthrough"}, default="drop"
         With "passthrough" and ``columns``, the result is the whole frame. Each text column is
         cleaned in place and repeated as ``text__<name>``, which marks it as the text for the
@@ -89,6 +95,7 @@ class TextNormalizer(TextToText):
         "emoji": _PICTURES,
         "emoticons": _PICTURES,
         "identifiers": one_of("keep", "replace"),
+        "typography": one_of("keep", "plain"),
         "remainder": one_of("drop", "passthrough"),
     }
 
@@ -117,6 +124,7 @@ class TextNormalizer(TextToText):
         emoji: str = "keep",
         emoticons: str = "keep",
         identifiers: str = "keep",
+        typography: str = "keep",
         remainder: str = "drop",
     ) -> None:
         self.columns = columns
@@ -132,6 +140,7 @@ class TextNormalizer(TextToText):
         self.emoji = emoji
         self.emoticons = emoticons
         self.identifiers = identifiers
+        self.typography = typography
         self.remainder = remainder
 
     def transform(self, X: Any) -> Any:
@@ -198,9 +207,10 @@ class TextNormalizer(TextToText):
         yield tidy if self.whitespace == "collapse" else partial(tidy, spaces=False)
         if "K" in self.form:
             yield partial(normalize, "NFKC")
-        if self.identifiers == "replace":
-            for mask in vars(self).get("masks_", MASKS):
-                yield partial(self._substitute, mask.apply)
+        if self.typography == "plain":
+            yield partial(self._substitute, plain_typography)
+        for mask in self._masks():
+            yield partial(self._substitute, mask.apply)
         changed = [kind for kind in (*patterns.KINDS, "punctuation") if vars(self)[kind] != "keep"]
         if changed == ["emoji"]:
             yield self._rewrite_emoji
@@ -211,6 +221,9 @@ class TextNormalizer(TextToText):
             yield getattr(str, self.case)
         if self.case != "keep" or self.form != "NFC":
             yield partial(normalize, self.form)
+
+    def _masks(self) -> list[Mask]:
+        return vars(self).get("masks_", MASKS) if self.identifiers == "replace" else []
 
     def _substitute(self, replace: Callable[[str], tuple[str, int]], text: str) -> str:
         text, n_found = replace(text)

@@ -28,6 +28,7 @@ _MASKS = [
 def upgrade(state: Attributes, class_name: str) -> None:
     if class_name == "TextNormalizer":  # It works without a fit too.
         state["masks_"] = [record("mask", **fields) for fields in _MASKS]
+        state["typography"] = "keep"
     elif class_name in _FITTED and is_fitted(state):
         _FITTED[class_name](state)
 
