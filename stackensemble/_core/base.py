@@ -14,10 +14,12 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from .label_checks import refuse_respelt_labels
 from .params import COLUMNS, Rule, as_names, check_params
 from .persistence import seal, unseal
 from .target import LABELS, Target, decide, probabilities, read_target
-from .validation import check_weights, is_frame
+from .validation import is_frame
+from .weights import check_weights
 
 Fit = TypeVar("Fit", bound=Callable[..., Any])
 
@@ -98,7 +100,7 @@ class Estimator(BaseEstimator):
     def __reduce_ex__(self, protocol: Any) -> Any:
         if not type(self).__module__.startswith(f"{_PACKAGE}."):  # A user's subclass.
             return super().__reduce_ex__(protocol)
-        return object.__new__, (_PublicClass(type(self).__name__),), self.__getstate__()
+        return object.__new__, (PublicName(type(self).__name__),), self.__getstate__()
 
     def __getstate__(self) -> dict[str, Any]:
         return seal({k: v for k, v in vars(self).items() if k not in ("_is_clone", "_unscored_")})
@@ -113,8 +115,8 @@ class Estimator(BaseEstimator):
         return tags
 
 
-class _PublicClass:
-    """Pickles as a class under its top-level name, so that the modules behind it can move."""
+class PublicName:
+    """Pickles as a class or function under its top-level name, so that its module can move."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -128,6 +130,9 @@ class Classifier(ClassifierMixin, Estimator):
 
     classes_: np.ndarray
     _target_form_: str
+    #: The fingerprints of the texts that `fit` was given. They show when a frozen model is judged
+    #: on its own training rows.
+    _training_texts_: np.ndarray | None = None
 
     def _decision_scores(self, X: Any) -> np.ndarray:
         """Shape (n_rows, n_classes). The largest wins; a tag is given if it is above 0."""
@@ -154,16 +159,11 @@ class Classifier(ClassifierMixin, Estimator):
 
     def predict(self, X: Any) -> Any:
         """Give the label, or the tags, that `decision_function` favours, in the form of y."""
-        predicted = self._decide(self._checked_scores(X)).to_user()
-        if self._target_form_ == "frame" and isinstance(X, pd.DataFrame | pd.Series):
-            predicted.index = X.index
-        return predicted
+        return with_index_of(X, self._decide(self._checked_scores(X)).to_user())
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Give the share of texts whose label, or whole set of tags, is right."""
-        truth, predicted = align(y, self._decide(self._checked_scores(X)))
-        weights = check_weights(sample_weight, len(truth))
-        return float(accuracy_score(truth.values, predicted.values, sample_weight=weights))
+        return share_right(y, self._decide(self._checked_scores(X)), sample_weight)
 
     def _decide(self, scores: np.ndarray) -> Target:
         return Target(self.classes_, decide(scores, self._multilabel), self._target_form_)
@@ -183,6 +183,18 @@ class Classifier(ClassifierMixin, Estimator):
         return tags
 
 
+def with_index_of(X: Any, predicted: Any) -> Any:
+    if isinstance(predicted, pd.DataFrame) and isinstance(X, pd.DataFrame | pd.Series):
+        predicted.index = X.index
+    return predicted
+
+
+def share_right(y: Any, predicted: Target, sample_weight: Any) -> float:
+    truth, predicted = align(y, predicted)
+    weights = check_weights(sample_weight, len(truth))
+    return float(accuracy_score(truth.values, predicted.values, sample_weight=weights))
+
+
 def align(y: Any, predicted: Target) -> tuple[Target, Target]:
     """The truth and some predictions over one list of classes: the model's, then any others."""
     truth, known = read_target(y, len(predicted)), predicted.classes
@@ -198,8 +210,11 @@ def align(y: Any, predicted: Target) -> tuple[Target, Target]:
         return Target(known, truth.values, predicted.form), predicted
     if truth.n_classes and isinstance(truth.classes[0], str) != isinstance(known[0], str):
         given, own = truth.classes.tolist()[0], known.tolist()[0]
-        raise ValueError(f"y holds {given!r:.50}, but the classes are like {own!r}.")
+        raise ValueError(
+            f"The labels of y and of the model are of different types: {given!r:.50} and {own!r}."
+        )
     unknown = truth.classes[pd.Index(known).get_indexer(truth.classes) < 0]
+    refuse_respelt_labels(unknown.tolist(), known.tolist())
     classes = np.concatenate([known, unknown]) if len(unknown) else known
     places = pd.Index(classes).get_indexer(truth.classes)
     if not truth.multilabel:

@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import special
+import pandas as pd
+from scipy import sparse, special
 from sklearn import config_context
 from sklearn.base import is_regressor
 from sklearn.dummy import DummyClassifier
@@ -17,7 +18,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from .base import Classifier, clone_member, nested, per_class, widen
+from .base import Classifier, align, clone_member, nested, per_class, widen
 from .target import Target, check_class_weight, is_fractional, probabilities
 from .validation import n_rows
 
@@ -91,8 +92,11 @@ def labels_for(estimator: Any, classes: np.ndarray) -> np.ndarray:
     final = last_step(estimator)
     if isinstance(final, Classifier) and not any(map(_is_search, nested(estimator))):
         return classes
-    is_xgboost = any(type(part).__module__.startswith("xgboost") for part in nested(estimator))
-    return np.arange(len(classes)) if is_xgboost or is_fractional(classes) else classes
+    return np.arange(len(classes)) if _is_xgboost(estimator) or is_fractional(classes) else classes
+
+
+def _is_xgboost(estimator: Any) -> bool:
+    return any(type(part).__module__.startswith("xgboost") for part in nested(estimator))
 
 
 def fit_clone(
@@ -100,32 +104,48 @@ def fit_clone(
 ) -> Any:
     """Fit a clone on some rows of a target, with as much of the metadata as it takes.
 
-    Its class weights may name `all_classes`, which default to the target's.
+    Its class weights may name `all_classes`, which default to the target's. Read its answers
+    with `class_scores` or `predicted_values`, since it may have been given other labels.
     """
     model = clone_member(estimator)
+    is_ours, positions = isinstance(last_step(model), Classifier), None
     if target.multilabel:
-        names_reach_it = isinstance(last_step(model), Classifier) and target.names_its_tags
+        names_reach_it = is_ours and target.names_its_tags
         y = replace(target, form="frame").to_user() if names_reach_it else target.to_sklearn()
         if not takes_tags(model):
             model = OneVsRestClassifier(model)
+    elif isinstance(model, FrozenEstimator):
+        y = target.to_sklearn()
     else:
-        labels = labels_for(model, target.classes)
+        labels, is_present = labels_for(model, target.classes), target.counts() > 0
+        if labels is not target.classes and not is_present.all():  # XGBoost allows no gaps.
+            labels, positions = is_present.cumsum() - 1, np.flatnonzero(is_present)
         y = labels[target.values]
-        if not isinstance(model, FrozenEstimator):
-            _translate_class_weights(model, target, labels, all_classes)
-    return _fit(model, X, y, metadata)
-
-
-def fit_as_given(estimator: Any, X: Any, y: Any, metadata: dict[str, Any]) -> Any:
-    """Fit a clone on y as the user wrote it, so that its answers can be handed straight back."""
-    return _fit(clone_member(estimator), X, y, metadata)
-
-
-def _fit(model: Any, X: Any, y: Any, metadata: dict[str, Any]) -> Any:
-    keywords = {key: v for name, v in metadata.items() if (key := fit_keyword(model, name))}
+        if is_ours and target.ranks is not None:
+            y = pd.Categorical(y, pd.unique(y[target.ranks[target.values].argsort()]), ordered=True)
+        _translate_class_weights(model, target, labels, all_classes)
+    given = {name: values for name, values in metadata.items() if values is not None}
+    keywords = {key: v for name, v in given.items() if (key := fit_keyword(model, name))}
     with config_context(enable_metadata_routing=False):
         model.fit(X, y, **keywords)
+    if positions is not None:
+        model._class_positions_ = positions
     return model
+
+
+def can_be_weighted(estimator: Any, target: Target) -> bool:
+    is_wrapped = target.multilabel and not takes_tags(estimator)
+    return not is_wrapped and fit_keyword(estimator, "sample_weight") is not None
+
+
+def check_takes_weights(owner: str, estimator: Any, target: Target) -> None:
+    if not can_be_weighted(estimator, target):
+        is_wrapped = target.multilabel and not takes_tags(estimator)
+        why = ", as it takes tags only through OneVsRestClassifier" * is_wrapped
+        raise ValueError(
+            f"{owner} ({type(estimator).__name__}) cannot take sample_weight{why}. "
+            "Fit without weights, or use another estimator."
+        )
 
 
 def takes_tags(estimator: Any) -> bool:
@@ -172,6 +192,9 @@ def class_scores(model: Any, X: Any, method: str, like: Target) -> np.ndarray:
         raw = np.asarray(model.predict(X)).reshape(-1, 1) == np.asarray(model.classes_)
     else:
         raw = getattr(model, method)(X)
+    if method == "predict" and (isinstance(raw, list) or sparse.issparse(raw)):
+        blank = np.zeros((n_rows(X), like.n_classes), dtype=bool)
+        return align(raw, replace(like, values=blank))[0].values[:, : like.n_classes].astype(float)
     if like.multilabel and isinstance(raw, list):  # One two-class output for each tag.
         raw = np.column_stack([p @ c for p, c in zip(raw, model.classes_, strict=True)])
     raw, own = np.asarray(raw, dtype=float), _own_classes(model, like)
@@ -196,7 +219,13 @@ def _own_classes(model: Any, like: Target) -> np.ndarray:
     """What its columns stand for. Those of tags go by position, unless both sides name them."""
     if like.multilabel and not (like.names_its_tags and isinstance(model.classes_[0], str)):
         return like.classes
-    return np.asarray(model.classes_)
+    return np.asarray(vars(model).get("_class_positions_", model.classes_))
+
+
+def predicted_values(model: Any, X: Any, like: Target) -> np.ndarray:
+    """A model's predictions as `Target.values`, for the classes of `like`."""
+    said = class_scores(model, X, "predict", like)
+    return said > 0 if like.multilabel else said.argmax(axis=1)
 
 
 def as_logits(scores: np.ndarray, method: str, multilabel: bool) -> np.ndarray:

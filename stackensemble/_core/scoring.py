@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -36,16 +37,34 @@ _FOR_TAGS = _FOR_BOTH | {
     "f1_macro": lambda hits, true, said: _mean_f1(hits, true, said, np.ones(len(true))),
 }
 _SAMPLE_ROWS = 4_000
+_PROBE_ROWS = 200
 
 
 class Metric:
-    """A scorer bound to the classes of a target. It is shown the user's own labels."""
+    """A scorer bound to the classes of a target. It is shown the user's own labels.
+
+    Metrics such as weighted kappa go by the order of the labels, and scikit-learn sorts strings
+    by alphabet. So for an ordered target, a scorer that needs no names is shown the ranks.
+    """
 
     def __init__(self, scoring: Any, like: Target) -> None:
         self.scoring, self.classes, self.multilabel = scoring, like.classes, like.multilabel
         shortcuts = _FOR_TAGS if like.multilabel else _FOR_LABELS
         #: The metric as a function of totals by class, if it is one.
         self.of_totals = shortcuts.get(scoring) if isinstance(scoring, str) else None
+        if like.ranks is not None and not self.of_totals and not self._needs_names():
+            self.classes = like.ranks
+
+    def _needs_names(self) -> bool:
+        """Whether numbers in place of the labels, in the same order, would change its score."""
+        truth, said = np.random.default_rng(0).integers(len(self.classes), size=(2, _PROBE_ROWS))
+        scores = []
+        for labels in (np.arange(len(self.classes)), self.classes):
+            with suppress(ValueError, TypeError, LookupError, AttributeError):
+                scores.append(self._ask(_Labels(labels, said), truth, None))
+            if not scores:
+                return True
+        return not np.isclose(scores[0], scores[-1])
 
     def __call__(
         self,
@@ -159,17 +178,3 @@ class _Scores(_Labels):
 
     def decision_function(self, rows: np.ndarray) -> np.ndarray:
         return self._decisions[rows] if self._tags else decision_values(self._decisions[rows])
-
-
-def resamples(strata: np.ndarray, groups: np.ndarray, n_resamples: int) -> Any:
-    """Bootstrap weights of shape (n_rows,): whole groups are drawn, within their strata.
-
-    Drawing within strata loses no class, and drawing groups counts copies as one piece of evidence.
-    """
-    generator = np.random.default_rng(0)
-    _, firsts, group_of = np.unique(groups, return_index=True, return_inverse=True)
-    order = strata[firsts].argsort(kind="stable")
-    _, starts, sizes = np.unique(strata[firsts][order], return_index=True, return_counts=True)
-    low, high = starts.repeat(sizes), (starts + sizes).repeat(sizes)
-    for _ in range(n_resamples):
-        yield np.bincount(order[generator.integers(low, high)], minlength=len(order))[group_of]

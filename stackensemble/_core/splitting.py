@@ -5,40 +5,31 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from .evidence import Evidence, rarest_stratum
+
 #: The row numbers to train on, and those to test on.
 Split = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
 class Splitter:
-    """Splits rows so that no group, and no set of copies, is on both sides.
+    """Splits rows so that no group, and no set of duplicates, is on both sides.
 
-    Attributes
-    ----------
-    strata, copies : ndarray of shape (n_rows,)
-        A number for each row's stratum, and one that it shares with its copies.
-    groups : ndarray of shape (n_rows,) or None
-        The user's groups.
+    `strata` has a number for each row's stratum, in shape (n_rows,).
     """
 
     strata: np.ndarray
-    copies: np.ndarray
-    groups: np.ndarray | None
+    evidence: Evidence
     seed: int
-
-    @property
-    def units(self) -> np.ndarray:
-        """A number for each row, equal for rows that go to the same fold."""
-        return self.copies if self.groups is None else pd.factorize(self.groups)[0]
 
     def k_fold(self, n_folds: int, n_used: int | None = None) -> list[Split]:
         """The first `n_used` folds. With few groups there are fewer, or none."""
-        folds = assign_folds(self.strata, self.units, n_folds, self.seed)
+        folds = assign_folds(self.strata, self.evidence.units, n_folds, self.seed)
         return self._splits([folds == fold for fold in range(n_folds)[:n_used]])
 
     def hold_out(self, share: float) -> list[Split]:
         """One split that tests about a share of the groups, or none if there are too few."""
-        places = _places(self.strata, self.units, self.seed)
+        places = _places(self.strata, self.evidence.units, self.seed)
         held = np.floor((places + 1) * share) > np.floor(places * share)
         if share and not held.any():  # Few groups: the nearest that can be done.
             held = places == places.max()
@@ -49,15 +40,15 @@ class Splitter:
         return self.hold_out(cv) if cv < 1 else self.k_fold(int(cv))
 
     def _splits(self, tests: list[np.ndarray]) -> list[Split]:
-        splits, sizes, units = [], np.bincount(self.strata), self.units
+        splits = []
         for held in tests:
+            train, test = np.flatnonzero(~held), np.flatnonzero(held)
+            if self.evidence.groups is not None:  # A text may occur in several groups.
+                train, test = self.evidence.separate(train, test, self.seed)
             # A model that has seen no row of a class says nothing about one that has.
-            whole = np.bincount(self.strata, held) == sizes
-            held = held & ~np.isin(units, units[whole[self.strata]])
-            # A text may occur in several groups. Then it is not trained on where it is tested.
-            train = np.flatnonzero(~np.isin(self.copies, self.copies[held]))
-            if held.any():
-                splits.append((train, np.flatnonzero(held)))
+            is_seen = np.isin(self.strata[test], self.strata[train])
+            if is_seen.any():
+                splits.append((np.union1d(train, test[~is_seen]), test[is_seen]))
         return splits
 
 
@@ -76,8 +67,6 @@ def stratified_order(strata: np.ndarray, seed: int) -> np.ndarray:
 
 def _places(strata: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray:
     """The place of each row's group, in order of stratum, then size, then chance."""
-    _, firsts, group_of, sizes = np.unique(
-        groups, return_index=True, return_inverse=True, return_counts=True
-    )
-    chance = np.random.default_rng(seed).permutation(len(firsts))
-    return np.lexsort((chance, -sizes, strata[firsts])).argsort()[group_of]
+    _, group_of, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    chance = np.random.default_rng(seed).permutation(len(sizes))
+    return np.lexsort((chance, -sizes, rarest_stratum(strata, group_of))).argsort()[group_of]

@@ -1,9 +1,5 @@
 """The target: one label for each row, or any number of tags."""
 
-import re
-import unicodedata
-import warnings
-from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -11,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
+from .label_checks import check_spellings
 from .persistence import Record
 from .validation import check_column, check_length, is_frame, refuse_missing
 
@@ -35,11 +32,14 @@ class Target(Record, tag="target"):
         Each row's position in `classes`, or whether it has each tag.
     form : str
         How y was given, and so how predictions are returned.
+    ranks : ndarray of shape (n_classes,) or None
+        Each class's place in the order that an ordered categorical y gave.
     """
 
     classes: np.ndarray
     values: np.ndarray
     form: str = LABELS
+    ranks: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -65,6 +65,12 @@ class Target(Record, tag="target"):
             return self.values[:, columns]
         return self.values[:, None] == np.arange(self.n_classes)[columns]
 
+    def sparse_indicator(self) -> sparse.csr_array:
+        if self.multilabel:
+            return sparse.csr_array(self.values, dtype=float)
+        cells = np.ones(len(self)), self.values, np.arange(len(self) + 1)
+        return sparse.csr_array(cells, (len(self), self.n_classes))
+
     def counts(self, weights: np.ndarray | None = None) -> np.ndarray:
         """The number of rows, or their total weight, in each class."""
         if self.multilabel:
@@ -76,7 +82,8 @@ class Target(Record, tag="target"):
         if self.multilabel:
             return self
         present, codes = np.unique(self.values, return_inverse=True)
-        return replace(self, classes=self.classes[present], values=codes)
+        ranks = None if self.ranks is None else self.ranks[present]
+        return replace(self, classes=self.classes[present], values=codes, ranks=ranks)
 
     def strata(self) -> np.ndarray:
         """A number for each row to stratify on: its label, or its rarest tag."""
@@ -134,16 +141,14 @@ def check_target(y: Any, length: int) -> Target:
     classes = target.classes
     if target.multilabel and (target.values == target.values[0]).all():
         raise ValueError("Every row of y has the same tags. Pass rows that differ.")
-    if not target.multilabel:
-        _check_labels(classes, length)
     if isinstance(classes[0], str):
         blank = np.flatnonzero([not label.strip() for label in classes])
         if target.multilabel and len(blank):
             raise ValueError('y has a blank tag, as "".split(",") gives. Pass [] for no tags.')
         refuse_missing(target.indicator(blank).any(axis=1), "y")
-        _warn_of_near_twins(classes.tolist())
-        if not target.multilabel:
-            _warn_of_joined_tags(classes.tolist())
+        check_spellings(classes.tolist(), are_tags=target.multilabel)
+    if not target.multilabel:
+        _check_labels(classes, length)
     return target
 
 
@@ -165,7 +170,15 @@ def read_target(y: Any, length: int) -> Target:
         return _read_tags(list(rows), length)
     labels = check_column(y, "y", length)
     codes, classes = pd.factorize(labels, sort=True)
-    return Target(np.asarray(classes, dtype=labels.dtype), codes)
+    return Target(np.asarray(classes, dtype=labels.dtype), codes, ranks=_ranks(column, classes))
+
+
+def _ranks(column: Any, classes: np.ndarray) -> np.ndarray | None:
+    """From pandas' ordered categorical, or Polars' Enum."""
+    dtype: Any = getattr(column, "dtype", None)
+    if getattr(dtype, "ordered", False) or type(dtype).__name__ == "Enum":
+        return pd.Index(list(dtype.categories)).get_indexer(classes)
+    return None
 
 
 def _holds_tags(rows: Any) -> bool:
@@ -247,34 +260,6 @@ def check_learnable(texts: list[str], target: Target) -> None:
             f"y has {target.n_classes} classes, but X has only {len(distinct)} different texts: "
             "is it an id column, or are X and y swapped?"
         )
-
-
-def _warn_of_near_twins(labels: list[str]) -> None:
-    spellings = defaultdict(list)
-    for label in labels:
-        visible = "".join(c for c in label if c.isprintable() or c.isspace())
-        spellings[unicodedata.normalize("NFC", " ".join(visible.split())).casefold()].append(label)
-    if twins := [group for group in spellings.values() if len(group) > 1]:
-        warnings.warn(
-            "These labels differ only in case or spacing, and are kept as separate classes: "
-            + ", ".join(map(str, twins)),
-            stacklevel=5,
-        )
-
-
-def _warn_of_joined_tags(labels: list[str]) -> None:
-    known = set(labels)
-    for label in labels:
-        if separator := re.search(r"\s*[,;|+]\s*", label):
-            parts = label.split(separator.group())
-            if len(known.intersection(parts)) > 1:
-                warnings.warn(
-                    f"The label {label!r} looks like the tags {parts} joined, but is learnt as a "
-                    f"class of its own. To learn tags, pass [label.split({separator.group()!r}) "
-                    "for label in y].",
-                    stacklevel=5,
-                )
-                return
 
 
 def check_class_weight(class_weight: Any, classes: np.ndarray) -> None:

@@ -37,6 +37,8 @@ def check_rows(X: Any) -> Any:
         return X.tocsr()
     if type(X).__name__ == "LazyFrame":
         raise ValueError(f"X is a LazyFrame. {_WHAT_TO_PASS}, such as X.collect().")
+    if _is_arrow_table(X):
+        raise ValueError("X is a pyarrow Table. Pass a pandas or Polars frame: X.to_pandas().")
     if isinstance(X, dict) or not hasattr(X, "__getitem__") or getattr(X, "ndim", 1) == 0:
         raise ValueError(f"X is of type {type(X).__name__}. {_WHAT_TO_PASS}.")
     return X if hasattr(X, "shape") else list(X)
@@ -52,7 +54,12 @@ def take(X: Any, rows: np.ndarray) -> Any:
 
 
 def is_frame(X: Any) -> bool:
-    return hasattr(type(X), "columns")
+    return hasattr(type(X), "columns") and not _is_arrow_table(X)
+
+
+def _is_arrow_table(X: Any) -> bool:
+    """Its ``columns`` are the data, and not their names."""
+    return type(X).__module__.startswith("pyarrow") and hasattr(X, "column_names")
 
 
 def is_numeric_matrix(X: Any) -> bool:
@@ -64,7 +71,11 @@ def as_pandas(frame: Any) -> pd.DataFrame:
     if isinstance(frame, pd.DataFrame):
         return frame
     arrays = {name: frame[name].to_numpy() for name in frame.columns}
-    return pd.DataFrame({n: a if a.ndim == 1 else frame[n].to_list() for n, a in arrays.items()})
+    table = pd.DataFrame({n: a if a.ndim == 1 else frame[n].to_list() for n, a in arrays.items()})
+    for name in frame.columns:
+        if zone := getattr(frame[name].dtype, "time_zone", None):
+            table[name] = table[name].dt.tz_localize("UTC").dt.tz_convert(zone)
+    return table
 
 
 def require_columns(parameter: str, names: Collection[Any], frame: Any) -> None:
@@ -185,26 +196,3 @@ def refuse_missing(missing: Any, name: str) -> None:
 
 def check_groups(groups: Any, length: int) -> np.ndarray | None:
     return None if groups is None else check_column(groups, "groups", length)
-
-
-def check_weights(sample_weight: Any, length: int) -> np.ndarray | None:
-    if sample_weight is None:
-        return None
-    weights = check_column(sample_weight, "sample_weight", length)
-    if weights.dtype.kind not in "biuf" or not np.isfinite(weights).all() or weights.min() < 0:
-        raise ValueError("sample_weight must hold finite numbers that are not negative.")
-    if not weights.any():
-        raise ValueError("sample_weight is zero in every row.")
-    return weights.astype(float)
-
-
-def capped(weights: np.ndarray) -> np.ndarray:
-    """Count an outlier, of which 1% of the rows may be, as three times the heaviest other row."""
-    positive = np.sort(weights[weights > 0])
-    heaviest = positive[-min(max(3, len(positive) // 100), (len(positive) + 1) // 2)]
-    return np.minimum(weights, 3 * heaviest)
-
-
-def relative_weights(weights: np.ndarray) -> np.ndarray:
-    """Rescale weights so that ordinary rows average 1, whatever a few outliers weigh."""
-    return weights / capped(weights)[weights > 0].mean()

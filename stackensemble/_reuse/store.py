@@ -10,6 +10,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -68,6 +69,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=process_store.__init__)  # type: ignore[misc]
 _loaded: dict[str, dict[Any, Any]] = {}
 _loaded_lock = threading.RLock()
+_is_allowed = ContextVar("is_allowed", default=True)
 
 
 def keep_loaded(kind: str, key: Any, build: Callable[[], T]) -> T:
@@ -84,10 +86,19 @@ class Store:
     """The process's store and a folder, under one setting of ``memory``."""
 
     def __init__(self, memory: Memory = True) -> None:
-        self.enabled = bool(memory)
+        self.enabled = bool(memory) and _is_allowed.get()
         self.folder = None
-        if isinstance(memory, str | os.PathLike):
+        if self.enabled and isinstance(memory, str | os.PathLike):
             self.folder = Path(memory).expanduser().absolute() / _SUBFOLDER
+
+    @contextmanager
+    def for_members(self) -> Iterator[None]:
+        """If this store keeps nothing, nor do those that a member makes for itself meanwhile."""
+        token = _is_allowed.set(self.enabled)
+        try:
+            yield
+        finally:
+            _is_allowed.reset(token)
 
     def features(self, key: str, compute: Callable[[], T]) -> T:
         """Label-free work, which is shared and not copied. It must have ``nbytes``."""

@@ -7,7 +7,11 @@ import numpy as np
 import pandas as pd
 
 from .._core.compiled import kernel
-from .._core.validation import as_pandas, is_frame, is_numeric_matrix, n_rows
+from .._core.evidence import Evidence
+from .._core.target import Target
+from .._core.validation import as_pandas, is_frame, is_numeric_matrix, n_rows, take
+from .._core.weights import capped
+from .._reuse.store import Store
 from ..text.tidying import check_texts
 from .corpus import Corpus
 from .ngrams import NgramCounter
@@ -17,14 +21,58 @@ _FORWARDING = re.compile(r"@\w++:?|https?://\S++")
 _SHINGLES = NgramCounter([4])
 _END_CHARACTERS = 200
 _PROBES, _LEADERS_FOR_A_SHINGLE = 6, 4
+#: A text in more rows than this is a category or a stock phrase, and not one item with several
+#: raters. Its rows are then told apart by their other cells, if a model may read those.
+_MOST_RATERS = 20
 
 
 def find_copies(corpus: Corpus) -> np.ndarray:
     """A number for each text, shared by those that are much the same. Shape (n_texts,)."""
-    return corpus.features("copies", _find_copies)
+    return corpus.features("copies", _find_copies)[0]
+
+
+def find_evidence(
+    corpus: Corpus, rows: Any, target: Target, groups: Any = None, weights: Any = None
+) -> Evidence:
+    """Of some rows of a corpus. The other arguments hold only those rows."""
+    duplicates, wordings = corpus.features("copies", _find_copies)[:, rows]
+    return _evidence(duplicates, wordings, target, groups, weights)
+
+
+def find_evidence_in(X: Any, target: Target, groups: Any, weights: Any, store: Store) -> Evidence:
+    """For an X that may hold more than text, all of which a model may read."""
+    duplicates = wordings = np.arange(len(target))
+    if (texts := main_text(X)) is not None:
+        duplicates, wordings = Corpus(texts, store).features("copies", _find_copies)
+        stock = np.flatnonzero(np.bincount(duplicates)[duplicates] > _MOST_RATERS)
+        if len(stock) and len(getattr(X, "shape", ())) == 2 and X.shape[1] > 1:
+            table = take(X, stock)
+            table = as_pandas(table) if is_frame(table) else pd.DataFrame(table)
+            kinds = pd.factorize(pd.util.hash_pandas_object(table.astype(str), index=False))[0]
+            duplicates, wordings = duplicates.copy(), wordings.copy()
+            duplicates[stock] = wordings[stock] = len(target) + kinds
+    return _evidence(duplicates, wordings, target, groups, weights)
+
+
+def _evidence(
+    duplicates: np.ndarray, wordings: np.ndarray, target: Target, groups: Any, weights: Any
+) -> Evidence:
+    """Near-duplicates are one piece of evidence only if their usual labels are the same too."""
+    strata, n_strata = target.strata(), target.n_classes + 1
+    pairs, sizes = np.unique(wordings.astype(np.int64) * n_strata + strata, return_counts=True)
+    pairs = pairs[np.argsort(-sizes, kind="stable")]
+    distinct, commonest = np.unique(pairs // n_strata, return_index=True)
+    usual = (pairs[commonest] % n_strata)[distinct.searchsorted(wordings)]
+    return Evidence(
+        duplicates.astype(np.int32),
+        pd.factorize(duplicates.astype(np.int64) * n_strata + usual)[0].astype(np.int32),
+        None if groups is None else pd.factorize(groups)[0].astype(np.int32),
+        None if weights is None else capped(weights.astype(float), strata),
+    )
 
 
 def _find_copies(texts: list[str]) -> np.ndarray:
+    """Shape (2, n_texts): numbers that near-duplicates share, and that the same wording shares."""
     codes, distinct = pd.factorize(np.array([text.lower() for text in texts], dtype=object))
     cores = [_core(text) for text in distinct]
     matrix = _SHINGLES.count(cores).matrix
@@ -36,7 +84,8 @@ def _find_copies(texts: list[str]) -> np.ndarray:
     _follow_leaders(matrix.indptr, matrix.indices, frequencies, rarity, posted, leaders)
     too_short = np.array([len(core) < 12 for core in cores], dtype=bool)
     leaders[too_short] = np.flatnonzero(too_short)
-    return pd.factorize(leaders[codes])[0]
+    wordings = pd.factorize(np.array(cores, dtype=object))[0] * len(cores) + leaders
+    return np.array([pd.factorize(numbers[codes])[0] for numbers in (leaders, wordings)])
 
 
 def _core(text: str) -> str:
@@ -47,25 +96,6 @@ def _core(text: str) -> str:
     if "@" in text or "://" in text:
         text = " ".join(_FORWARDING.sub("", text).split())
     return text.removeprefix("rt ")
-
-
-def are_draws_from_a_list(copies: np.ndarray, strata: np.ndarray) -> bool:
-    """Whether new rows will mostly repeat the training texts, as the names of towns would.
-
-    The share of rows whose text occurs once estimates the chance of a new text (Good and
-    Turing). Upsampled rows also repeat, but a few times each and too evenly for draws, or in
-    only some classes.
-    """
-    sizes = np.bincount(copies)
-    sizes, is_single = sizes[sizes > 0], sizes[copies] == 1
-    rows, singles = np.bincount(strata), np.bincount(strata, is_single)
-    spread = np.abs(sizes - np.median(sizes)).mean() / np.sqrt(sizes.mean())
-    return bool(
-        is_single.mean() < 0.04
-        and np.median(sizes) >= 3
-        and (spread > 0.3 or np.median(sizes) >= 20)
-        and (singles <= 0.3 * rows + 3).all()
-    )
 
 
 def main_text(X: Any) -> list[str] | None:

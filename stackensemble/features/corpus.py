@@ -8,6 +8,7 @@ import numpy as np
 
 from .._reuse.fingerprint import data_digest
 from .._reuse.store import Store
+from .subwords import word_keys
 
 T = TypeVar("T")
 
@@ -41,6 +42,11 @@ class Corpus:
     @cached_property
     def digest(self) -> str:
         return data_digest("\n".join(self.texts), len(self))
+
+    @cached_property
+    def keys(self) -> np.ndarray:
+        """A 64-bit hash of each text."""
+        return word_keys(self.texts)
 
     def features(self, settings: Any, compute: Callable[[list[str]], T]) -> T:
         """Compute features of all texts, unless the store has those of the same settings."""

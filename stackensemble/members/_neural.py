@@ -30,7 +30,6 @@ from .._core.params import (
 )
 from .._core.splitting import Splitter, stratified_order
 from .._core.target import Target
-from ..features.copies import find_copies
 from ..features.corpus import Corpus
 from ..features.encoded import Encoded, Reading
 from .base import OutOfTimeError, TextClassifier, TrainingSet, paced
@@ -162,8 +161,7 @@ class NeuralClassifier(TextClassifier):
         from ..neural.training import Options, Targets
 
         target, seed = training.target, draw_seed(self.random_state)
-        copies = find_copies(corpus)[training.rows]
-        splitter = Splitter(target.strata(), copies, training.groups, seed)
+        splitter = Splitter(target.strata(), training.evidence(corpus), seed)
         params = vars(self) | options | {"deadline": training.deadline}
         return Targets(target, self._loss_weights(training), splitter), Options.from_params(params)
 

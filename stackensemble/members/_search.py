@@ -9,11 +9,11 @@ from typing import Any, Self
 import numpy as np
 
 from .._core.base import draw_seed
+from .._core.evidence import Evidence
 from .._core.params import FRACTION, NONE, POSITIVE, SCORING, SEED, VERBOSE, integer
 from .._core.progress import progress
 from .._core.scoring import Metric
 from .._core.splitting import Split, Splitter
-from ..features.copies import find_copies
 from ..features.corpus import Corpus
 from .base import TextClassifier, TrainingSet
 
@@ -94,7 +94,7 @@ class SearchingClassifier(TextClassifier):
         """Run the trials, and rank them. The first tries the estimator's own parameters."""
         metric, seed = Metric(self.scoring, training.target), draw_seed(self.random_state)
         metric.check(weighted=training.weights is not None)
-        splitter = Splitter(training.target.strata(), find_copies(corpus), training.groups, seed)
+        splitter = Splitter(training.target.strata(), training.evidence(corpus), seed)
         splits, generator = splitter.split(self.cv), np.random.default_rng(seed)
         start, given = time.time(), (training.deadline - time.time()) / 2
         seconds = min(self.time_limit or math.inf, given)
@@ -106,7 +106,9 @@ class SearchingClassifier(TextClassifier):
                     point = {name: getattr(self, name) for name in point}
                 elif len(trials) >= self.n_trials / 2 or began > start + seconds / 2:
                     point = self._climb(trials, generator) or point
-                score = self._trial(point)._cross_validate(corpus, training, splits, metric)
+                score = self._trial(point)._cross_validate(
+                    corpus, training, splits, splitter.evidence, metric
+                )
                 trials.append({"params": point, "score": score, "seconds": time.time() - began})
                 trials.sort(key=lambda trial: -trial["score"])
                 bar.update()
@@ -124,7 +126,12 @@ class SearchingClassifier(TextClassifier):
         return pick(pick(list(steps.values()), generator), generator) if steps else {}
 
     def _cross_validate(
-        self, corpus: Corpus, training: TrainingSet, splits: list[Split], metric: Metric
+        self,
+        corpus: Corpus,
+        training: TrainingSet,
+        splits: list[Split],
+        evidence: Evidence,
+        metric: Metric,
     ) -> float:
         """The score of all held-out rows together, or minus infinity if there is none."""
         training = replace(training, is_fold=True)
@@ -139,8 +146,9 @@ class SearchingClassifier(TextClassifier):
             ]
         except UnusableParamsError:
             return -math.inf
-        held = training.take(np.concatenate([test for _, test in splits]))
-        score = metric(held.target.values, np.concatenate(scores), held.weights)
+        held = np.concatenate([test for _, test in splits])
+        rows, weights = evidence.take(held).as_rows(metric.takes_weights)
+        score = metric(training.target.values[held[rows]], np.concatenate(scores)[rows], weights)
         return -math.inf if math.isnan(score) else score
 
 

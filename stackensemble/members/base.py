@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from .._core.base import Classifier, atomic, widen
+from .._core.evidence import Evidence
 from .._core.target import (
     Target,
     check_class_weight,
@@ -17,17 +18,12 @@ from .._core.target import (
     class_factors,
     probabilities,
 )
-from .._core.validation import (
-    CHUNK_CHARACTERS,
-    capped,
-    check_groups,
-    check_weights,
-    chunks,
-    read_texts,
-    take,
-)
+from .._core.validation import CHUNK_CHARACTERS, check_groups, chunks, read_texts, take
+from .._core.weights import capped, check_weights
 from .._reuse.store import Store
+from ..features.copies import find_evidence
 from ..features.corpus import Corpus
+from ..features.text_keys import fingerprints
 from ..text.tidying import check_texts, tidy
 
 _ANSWERS = ("fit", "predict", "predict_proba", "decision_function")
@@ -68,7 +64,10 @@ class TrainingSet:
     @property
     def capped_weights(self) -> np.ndarray | None:
         """The weights, for sums that one enormous weight must not take over."""
-        return None if self.weights is None else capped(self.weights)
+        return None if self.weights is None else capped(self.weights, self.target.strata())
+
+    def evidence(self, corpus: Corpus) -> Evidence:
+        return find_evidence(corpus, self.rows, self.target, self.groups, self.weights)
 
     def take(self, places: np.ndarray) -> Self:
         return replace(
@@ -156,6 +155,7 @@ class TextClassifier(Classifier):
         corpus = Corpus([texts[row] for row in training.rows.tolist()], Store())
         training = replace(training, rows=np.arange(len(corpus)), full_size=len(corpus))
         self._train(self._featurise(corpus), training)
+        self._training_texts_ = fingerprints(corpus.keys)
         return self
 
     def _with_weight(self, training: TrainingSet) -> TrainingSet:

@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from transformers import AutoModelForMaskedLM
 
+from .._core.evidence import Evidence
 from .._core.splitting import Splitter
 from . import hub
 from .batching import Sequences, lengths_of, pad
@@ -38,7 +39,7 @@ def adapt(
         network, tokenizer = _load(model, revision, n_layers)
         description = describe_tokenizer(tokenizer, network)
         tokens = tokenize(description, texts, max_length)
-        splitter = Splitter(np.zeros(len(texts), int), copies, None, options.seed)
+        splitter = Splitter(np.zeros(len(texts), int), Evidence(copies, copies), options.seed)
         splits = splitter.hold_out(options.validation_fraction)
         rows, held = splits[0] if splits else (np.arange(len(texts)), np.arange(0))
         masking = _Masking(network, description, tokenizer.mask_token_id, mask_probability, options)
