@@ -1,87 +1,211 @@
 """Numbers, categories, booleans and dates beside the text, as small whole numbers."""
 
-import datetime
 import warnings
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from .._core.persistence import Record
-from .._core.validation import as_pandas, cell_text, is_frame, n_rows, require_columns
-from ..text.tidying import tidy
+from .._core.validation import as_pandas, is_frame, n_rows, require_columns
+from .cells import CYCLES, Format, detect_kinds, read_numbers, spell
+from .dates import DateFormat, seconds_since_1970
+from .numbers import NumberFormat
 from .subwords import word_keys
 from .vocabulary import Vocabulary
 
-#: The level of a missing value. That of a rare or unseen category is 1.
-MISSING = 0
+#: The level of a missing value, and that of a rare or unseen category.
+MISSING, UNSEEN = 0, 1
+#: The level of a value outside a column's `bounds`.
+BEYOND = -1
 N_BINS = 128
 
 _FEWEST_ROWS_OF_A_CATEGORY = 3
 _MOST_CATEGORIES = 2_000
-_ORDERED = ("number", "time")
-_CYCLES = ("month", "day_of_week", "hour")
+#: With a smaller share of missing values, there is nothing to learn about them.
+_LEAST_SHARE_MISSING = 0.02
+#: A batch of so many rows, none of which can be read, is probably written in another way.
+_ROWS_TO_WARN = 100
+#: A column runs one way if this share of its steps from row to row do.
+_MOST_STEPS = 0.85
 
 
 @dataclass(frozen=True)
 class SideColumn(Record, tag="side column"):
-    """How one column, or one part of a date, is coded.
+    """How one view of a column, such as the month of a date, is coded.
 
     Attributes
     ----------
-    kind : {"number", "category", "time", "month", "day_of_week", "hour"}
-        Numbers and times are ordered, and the others are not.
+    kind : str
+        "number" and "time" are ordered. The others are "category", "code" (a number as a
+        category), "boolean", "month", "day_of_week" and "hour"; and "verbatim", a category of
+        format 2, for which "01" and "1" differ.
+    format : NumberFormat, DateFormat or None
+        How its cells are written.
     levels : ndarray
         The edges of an ordered column's bins, or the hashes of another's categories.
+    bounds : pair of float, or None
+        The training range of a column that may be an id or a date. Beyond it, it says nothing.
+    knows_missing : bool
+        If not, a missing value is beyond its `bounds` too.
+    is_serial : bool
+        Whether it counts up as an id or a time stamp does, so that new rows will be beyond them.
     """
 
     name: Any
     kind: str
+    format: Format
     levels: np.ndarray
+    bounds: tuple[float, float] | None = None
+    knows_missing: bool = True
+    is_serial: bool = False
 
     @property
     def is_ordered(self) -> bool:
-        return self.kind in _ORDERED
+        return self.kind in ("number", "time")
+
+    @property
+    def is_clock(self) -> bool:
+        """Whether it orders the rows in time."""
+        return self.kind == "time" or self.is_serial
 
     @property
     def n_levels(self) -> int:
         return len(self.levels) + 2
 
-    @classmethod
-    def fit(cls, name: Any, kind: str, column: pd.Series) -> Self:
-        values, missing = _read(name, kind, column)
-        distinct, counts = np.unique(values[~missing], return_counts=True)
-        if kind not in _ORDERED:
+    def fitted(self, values: np.ndarray, is_missing: np.ndarray) -> Self:
+        """With the levels of what `read` gave for the training rows."""
+        known = values[~is_missing]
+        distinct, counts = np.unique(known, return_counts=True)
+        if not self.is_ordered:
             order = np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES]
             kept = order[counts[order] >= _FEWEST_ROWS_OF_A_CATEGORY]
-            return cls(name, kind, np.sort(distinct[kept]))
-        if len(distinct) > N_BINS - 2:
-            distinct = np.unique(np.quantile(values[~missing], np.linspace(0, 1, N_BINS - 2)))
-        return cls(name, kind, (distinct[1:] + distinct[:-1]) / 2)
+            return replace(self, levels=np.sort(distinct[kept]))
+        is_fine = len(distinct) > N_BINS - 2
+        edges = (
+            np.unique(np.quantile(known, np.linspace(0, 1, N_BINS - 2))) if is_fine else distinct
+        )
+        column = replace(self, levels=(edges[1:] + edges[:-1]) / 2)
+        if len(distinct) < 2 or not (is_fine or self.kind == "time"):
+            return column
+        steps, is_whole = np.diff(known), not (distinct % 1).any()
+        runs_one_way = max((steps >= 0).mean(), (steps <= 0).mean()) >= _MOST_STEPS
+        # Shuffled ids fill their range, yet never repeat as measurements would.
+        is_dense = is_whole and len(distinct) >= 0.9 * len(known) >= np.ptp(distinct) / 3
+        if not (self.kind == "time" or is_whole or runs_one_way):
+            return column
+        return replace(
+            column,
+            bounds=(float(distinct[0]), float(distinct[-1])),
+            knows_missing=bool(is_missing.mean() >= _LEAST_SHARE_MISSING),
+            is_serial=bool(runs_one_way or is_dense),
+        )
 
-    def encode(self, column: pd.Series) -> np.ndarray:
-        values, missing = _read(self.name, self.kind, column)
+    def encode(self, values: np.ndarray, is_missing: np.ndarray) -> np.ndarray:
+        """The level of each of the values that `read` gave."""
+        if not self.is_ordered:
+            return np.where(is_missing, MISSING, Vocabulary(self.levels).find(values) + 2)
+        levels = np.where(is_missing, MISSING, self.levels.searchsorted(values) + 1)
+        if self.bounds is not None:
+            low, high = self.bounds
+            levels[(values < low) | (values > high) | (is_missing & (not self.knows_missing))] = (
+                BEYOND
+            )
+        return levels
+
+    def read(self, cells: "_Cells") -> tuple[np.ndarray, np.ndarray]:
+        """For each row, a float or the hash of a category; and whether it is missing."""
+        values: Any = cells.distinct
+        if isinstance(self.format, DateFormat):
+            times = cells.times(self.format)
+            values = seconds_since_1970(times) if self.is_ordered else getattr(times, self.kind)
+        elif isinstance(self.format, NumberFormat) and self.is_ordered:
+            typical = self.levels[len(self.levels) // 2] if len(self.levels) else np.nan
+            values = read_numbers(values, self.format, typical)
         if self.is_ordered:
-            return np.where(missing, MISSING, self.levels.searchsorted(values) + 1)
-        return np.where(missing, MISSING, Vocabulary(self.levels).find(values) + 2)
+            values = np.append(values, np.nan)[cells.codes]
+            return values, np.isnan(values)
+        codes = cells.codes
+        if self.kind in CYCLES:
+            places, values = pd.factorize(values)
+            codes = np.append(places, -1)[codes]
+        spellings = [*(spell(value, self.kind, self.format) for value in values), ""]
+        return word_keys(spellings)[codes], (np.array(spellings, dtype=object) == "")[codes]
+
+
+class _Cells:
+    """A column as its `distinct` cells, and each row's place among them, or -1 if it is blank."""
+
+    def __init__(self, column: pd.Series) -> None:
+        self.codes, self.distinct = pd.factorize(column)
+        if self.distinct.dtype.kind == "O":
+            is_kept = np.array(
+                [not isinstance(c, str) or bool(c.strip()) for c in self.distinct], bool
+            )
+            places = np.append(np.where(is_kept, is_kept.cumsum() - 1, -1), -1)
+            self.codes, self.distinct = places[self.codes], self.distinct[is_kept]
+        self._times: pd.DatetimeIndex | None = None
+
+    def times(self, written: DateFormat) -> pd.DatetimeIndex:
+        """They are read once for all the views of a date."""
+        if self._times is None:
+            self._times = written.read(self.distinct)
+        return self._times
 
 
 def fit_side_columns(X: Any, names: list[Any]) -> list[SideColumn]:
-    """Learn the coding of the named columns. One that only numbers the rows is left out."""
-    return [
-        SideColumn.fit(name, kind, column)
-        for name, column in _columns(X, names).items()
-        for kind in _kinds(column)
-    ]
+    """Learn how the named columns are written, and their levels."""
+    views = []
+    for name, column in _columns(X, names).items():
+        with _naming(name):
+            cells = _Cells(column)
+            counts = np.bincount(cells.codes + 1, minlength=len(cells.distinct) + 1)[1:]
+            kinds, written = detect_kinds(cells.distinct, counts)
+            for view in (SideColumn(name, kind, written, np.empty(0)) for kind in kinds):
+                values, is_missing = view.read(cells)
+                if view.kind == "number" and _only_counts_rows(column, values[~is_missing]):
+                    warnings.warn(
+                        f"The column {name!r} looks like an id, and is ignored. If it is a "
+                        "measurement, convert it with astype(float).",
+                        stacklevel=2,
+                    )
+                    break
+                views.append(view.fitted(values, is_missing))
+    return views
 
 
 def encode_side_columns(X: Any, columns: list[SideColumn]) -> np.ndarray:
     """The level of each row in each column, of shape (n_rows, n_columns)."""
-    if not columns:
-        return np.empty((n_rows(X), 0), dtype=np.int16)
-    given = _columns(X, list(dict.fromkeys(column.name for column in columns)))
-    return np.array([c.encode(given[c.name]) for c in columns], dtype=np.int16).T
+    side = np.empty((n_rows(X), len(columns)), dtype=np.int16)
+    for name, column in _columns(X, list(dict.fromkeys(c.name for c in columns))).items():
+        views = [number for number, view in enumerate(columns) if view.name == name]
+        with _naming(name):
+            cells = _Cells(column)
+            read = [columns[number].read(cells) for number in views]
+        for number, values in zip(views, read, strict=True):
+            side[:, number] = columns[number].encode(*values)
+        first, is_given = columns[views[0]], cells.codes >= 0
+        is_unknown = read[0][1] if first.is_ordered else side[:, views[0]] == UNSEEN
+        if is_given.sum() >= _ROWS_TO_WARN and len(first.levels) and is_unknown[is_given].all():
+            warnings.warn(
+                f"No cell of the column {name!r} is like those in fit, so it is of no use. "
+                f"Is it written in another way? The first is {cells.distinct[0]!r}.",
+                stacklevel=2,
+            )
+    return side
+
+
+def columns_to_do_without(columns: list[SideColumn]) -> list[list[int]]:
+    """Growing sets of the columns in which a new row may be `BEYOND`, the likeliest first."""
+    bounded = [number for number, column in enumerate(columns) if column.bounds]
+    times = [number for number in bounded if columns[number].kind == "time"]
+    clocks = [number for number in bounded if columns[number].is_clock]
+    return [
+        list(numbers) for numbers in dict.fromkeys(map(tuple, (times, clocks, bounded))) if numbers
+    ]
 
 
 def _columns(X: Any, names: list[Any]) -> dict[Any, pd.Series]:
@@ -94,85 +218,17 @@ def _columns(X: Any, names: list[Any]) -> dict[Any, pd.Series]:
     return {name: frame[name] for name in names}
 
 
-def _kinds(column: pd.Series) -> tuple[str, ...]:
-    known = column[~_is_blank(column)]
-    if isinstance(column.dtype, pd.CategoricalDtype) or not len(known):
-        return ("category",)
-    inferred = pd.api.types.infer_dtype(known)
-    if inferred.startswith("date") or (inferred == "string" and _are_iso_dates(known)):
-        return ("time", *_CYCLES)
-    numbers = _numbers(known, errors="coerce")
-    if inferred == "boolean" or np.isnan(numbers).any():
-        return ("category",)
-    is_whole = bool(np.isfinite(numbers).all() and not (numbers % 1).any())
-    if is_whole and inferred in ("integer", "string") and _is_serial(numbers):
-        warnings.warn(
-            f"The column {column.name!r} looks like an id, and is ignored. If it is a measurement, "
-            "convert it with astype(float).",
-            stacklevel=2,
-        )
-        return ()
-    # Whole numbers that recur may be codes, such as those of shops.
-    n_distinct = len(np.unique(numbers))
-    if is_whole and n_distinct < len(known) / 10:
-        if n_distinct > 8:
-            return ("number", "category")
-        if inferred == "string":
-            return ("category",)
-    return ("number",)
-
-
-def _is_blank(column: pd.Series) -> np.ndarray:
-    if column.dtype.kind != "O":
-        return column.isna().to_numpy()
-    blank = [isinstance(cell, str) and not cell.strip() for cell in column]
-    return column.isna().to_numpy() | np.array(blank, dtype=bool)
-
-
-def _numbers(column: pd.Series, errors: Any) -> np.ndarray:
-    if pd.api.types.infer_dtype(column).startswith("timedelta"):
-        return pd.to_timedelta(column).dt.total_seconds().to_numpy(float)
-    return pd.to_numeric(column, errors=errors).to_numpy(float, na_value=np.nan)
-
-
-def _are_iso_dates(known: pd.Series) -> bool:
-    return bool(known.astype(str).str.match(r"\s*\d{4}-\d\d-\d\d($|[ T])").all())
-
-
-def _is_serial(numbers: np.ndarray) -> bool:
-    """Whether whole numbers only count the rows. In a file sorted by class they would leak it."""
-    if len(numbers) < 10 or len(np.unique(numbers)) < 0.98 * len(numbers):
-        return False
-    steps, gaps = np.diff(numbers), np.diff(np.sort(numbers))
-    # Measurements would be in no order, would sometimes repeat, and would leave uneven gaps.
-    expected_repeats = len(numbers) ** 2 / (2 * np.ptp(numbers))
-    is_even = len(numbers) >= 50 and gaps.std() < 0.6 * gaps.mean()
-    in_order = (steps > 0).all() or (steps < 0).all()
-    return bool(in_order or is_even or expected_repeats > 4 + len(numbers) / 40)
-
-
-def _read(name: Any, kind: str, column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
-    """Floats, or the hashes of categories; and which rows are missing."""
-    values: Any = column.mask(_is_blank(column))
+@contextmanager
+def _naming(name: Any) -> Iterator[None]:
     try:
-        if kind == "number":
-            values = _numbers(values, errors="raise")
-            return values, ~np.isfinite(values)
-        if kind != "category":
-            times = pd.to_datetime(values, utc=True, format="ISO8601")
-            if kind == "time":
-                epoch = datetime.datetime.fromtimestamp(0, datetime.UTC)
-                values = (times - epoch).dt.total_seconds().to_numpy(float)
-                return values, np.isnan(values)
-            values = getattr(times.dt, kind)
+        yield
     except (ValueError, TypeError) as error:
-        expected = "numbers" if kind == "number" else "dates"
-        raise ValueError(f"The column {name!r} must hold {expected}: {error}") from error
-    codes, distinct = pd.factorize(values, use_na_sentinel=False)
-    spellings = [_spelling(value) for value in distinct]
-    return word_keys(spellings)[codes], (np.array(spellings, dtype=object) == "")[codes]
+        raise ValueError(f"The column {name!r} cannot be read: {error}") from error
 
 
-def _spelling(value: Any) -> str:
-    """One spelling for 1, 1.0 and True, and for a category in any case or spacing."""
-    return tidy(cell_text(int(value) if isinstance(value, bool | np.bool_) else value)).casefold()
+def _only_counts_rows(column: pd.Series, numbers: np.ndarray) -> bool:
+    """Such numbers may start again in the next file, so even their range cannot be trusted."""
+    is_meant_as_float = column.dtype.kind == "f" and len(numbers) == len(column)
+    steps = np.diff(numbers)
+    counts_on = len(steps) >= 9 and max((steps == 1).mean(), (steps == -1).mean()) >= _MOST_STEPS
+    return bool(counts_on) and not is_meant_as_float
