@@ -1,20 +1,27 @@
 """From the members' scores to the stack's: blend, trees and decision rule, or the user's own."""
 
 import math
-import time
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, Self
 
 import numpy as np
+from scipy import special
 from threadpoolctl import ThreadpoolController
 
 from .._core.base import widen
-from .._core.foreign import PROBABILITIES_FIRST, as_logits, class_scores, fit_clone, pick_method
+from .._core.foreign import (
+    PROBABILITIES_FIRST,
+    as_logits,
+    can_be_weighted,
+    class_scores,
+    fit_clone,
+    pick_method,
+)
 from .._core.persistence import Record
 from .._core.scoring import Metric
 from .._core.target import Target
-from ..features.side_columns import SideColumn
+from ..features.side_columns import MISSING, SideColumn
 from .blend import Blend
 from .decision_rule import fit_offsets, lift_single_rows
 from .out_of_fold import OutOfFold, Scores, side_by_side, stack_logits
@@ -30,6 +37,7 @@ class CombinerParams(Record, tag="combiner parameters"):
     """The stack's parameters, as they apply to one target.
 
     `class_factors` has shape (n_classes,), and `weighted` says whether rows have weights.
+    `omitted` numbers the side columns to do without.
     """
 
     scoring: Any
@@ -40,6 +48,20 @@ class CombinerParams(Record, tag="combiner parameters"):
     prune: bool
     class_factors: np.ndarray
     side_columns: list[SideColumn]
+    omitted: list[int]
+
+    def usable_side(self, side: np.ndarray, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The side columns with the omitted ones blank, and the folds in which to validate them.
+
+        Without the time or the id, the folds are runs of it. Otherwise a month, or another column
+        that drifts with it, would seem to help and then fail on later rows.
+        """
+        clocks = [number for number in self.omitted if self.side_columns[number].is_clock]
+        if clocks:
+            levels = side[:, clocks[0]]
+            later = (levels.size - np.bincount(levels).cumsum())[levels]
+            folds = later * len(np.unique(folds)) // levels.size
+        return np.where(np.isin(np.arange(side.shape[1]), self.omitted), MISSING, side), folds
 
 
 @dataclass(frozen=True)
@@ -96,17 +118,29 @@ class Combiner(Record, tag="combiner"):
         """Whether it has too few parameters to learn its rows by heart."""
         return self.final is None and self.trees is None and not self.side_effects
 
+    @property
+    def first_members(self) -> list[str]:
+        """Those without whose scores it cannot answer."""
+        return self.stages[0].members if self.final is None else list(self.methods)
+
     def logits(self, scores: Scores, side: np.ndarray) -> np.ndarray:
         """Shape (n_rows, n_classes). A row that a later stage lacks keeps the earlier logits."""
+        if self.final is None:
+            return self._blended(scores, side) + self.shift
+        estimator, known = self.final.estimator, replace(self.like, classes=self.final.labels)
+        multilabel, method = self.like.multilabel, pick_method(estimator, PROBABILITIES_FIRST)
+        raw = class_scores(estimator, side_by_side(scores, self.methods, multilabel), method, known)
+        own, columns = as_logits(raw, method, multilabel), self.final.columns
+        if not self.stages:
+            return widen(own, columns, np.arange(self.like.n_classes), margins=True) + self.shift
+        # The blend speaks for the classes that it never saw, and it divides up the rest.
+        logits = self._blended(scores, side)
+        rest = special.logsumexp(logits[:, columns], axis=1, keepdims=True)
+        logits[:, columns] = rest + special.log_softmax(own, axis=1)
+        return logits + self.shift
+
+    def _blended(self, scores: Scores, side: np.ndarray) -> np.ndarray:
         multilabel = self.like.multilabel
-        if self.final is not None:
-            estimator, known = self.final.estimator, replace(self.like, classes=self.final.labels)
-            method = pick_method(estimator, PROBABILITIES_FIRST)
-            raw = class_scores(
-                estimator, side_by_side(scores, self.methods, multilabel), method, known
-            )
-            logits, columns = as_logits(raw, method, multilabel), np.arange(self.like.n_classes)
-            return widen(logits, self.final.columns, columns, margins=True) + self.shift
         first, *later = self.stages
         standardised = first.blend.standardise(
             stack_logits(scores, self.methods, first.members, multilabel)
@@ -123,7 +157,7 @@ class Combiner(Record, tag="combiner"):
                 stage.blend.standardise(np.vstack([logits[None], joining]))
             )
             logits = np.where(np.isnan(blended), logits, blended)
-        return logits + self.shift
+        return logits
 
     @classmethod
     def fit(cls, held: OutOfFold, params: CombinerParams, deadline: float = math.inf) -> Self:
@@ -167,22 +201,23 @@ class Combiner(Record, tag="combiner"):
         )
 
     def _with_refinements(self, held: OutOfFold, params: CombinerParams, deadline: float) -> Self:
-        target, weights, columns = held.target, held.evidence, params.side_columns
-        combiner = self
+        target, weights, columns = held.target, held.weights, params.side_columns
+        combiner, (side, folds) = self, params.usable_side(held.side, held.folds)
         if columns and weights.any():
-            margin = self.logits(held.scores, held.side)
-            effects = fit_side_effects(margin, target, weights, held.folds, held.side, columns)
+            margin = self.logits(held.scores, side)
+            effects = fit_side_effects(margin, target, weights, folds, side, columns)
             combiner = replace(self, side_effects=effects)
         wanted = params.tree_params["n_estimators"] and may_use_trees(target, bool(columns))
-        if not wanted or not weights.any() or time.time() > deadline:
+        # Trees would learn that a class without rows here never occurs.
+        if not wanted or not target.counts(weights).all():
             return combiner
         (stage,) = self.stages
         logits = stack_logits(held.scores, self.methods, stage.members, target.multilabel)
-        margin = combiner.logits(held.scores, held.side)
-        inputs = tree_inputs(stage.blend.standardise(logits), margin, held.side, target.multilabel)
-        validation = held.folds == held.folds.min()
+        margin = combiner.logits(held.scores, side)
+        inputs = tree_inputs(stage.blend.standardise(logits), margin, side, target.multilabel)
+        validation, is_ordered = folds == folds.min(), [column.is_ordered for column in columns]
         trees = fit_trees(
-            inputs, margin, target, weights, validation, columns, params.tree_params, deadline
+            inputs, margin, target, weights, validation, is_ordered, params.tree_params, deadline
         )
         return replace(combiner, trees=trees)
 
@@ -190,18 +225,22 @@ class Combiner(Record, tag="combiner"):
         held = held.take(held.scored_by(held.scores))
         if params.prune:
             held = held.of(_fit_stage(held, list(held.scores), None, prune=True).members)
-        rows = held.take(held.first_copies)
-        target = rows.target.observed()
-        methods = {name: held.methods[name] for name in held.scores}
-        inputs = side_by_side(rows.scores, methods, target.multilabel)
-        metadata = {"sample_weight": rows.sample_weight} if params.weighted else {}
-        estimator = fit_clone(params.final_estimator, inputs, target, metadata, self.like.classes)
-        columns = np.flatnonzero((rows.target.counts() > 0) | target.multilabel)
-        final = FinalModel(estimator, target.classes, columns)
-        return replace(self, methods=methods, final=final), held
+        takes_weights = can_be_weighted(params.final_estimator, held.target)
+        rows, weights = held.evidence.as_rows(takes_weights)
+        target, methods = held.target.take(rows), {name: held.methods[name] for name in held.scores}
+        columns = np.flatnonzero((target.counts() > 0) | target.multilabel)
+        inputs, target = side_by_side(held.scores, methods, target.multilabel), target.observed()
+        metadata = {"sample_weight": weights}
+        fitted = fit_clone(
+            params.final_estimator, inputs[rows], target, metadata, self.like.classes
+        )
+        lacks_a_class = len(columns) < self.like.n_classes
+        stages = [_fit_stage(held, list(methods), None, prune=False)] if lacks_a_class else []
+        final = FinalModel(fitted, target.classes, columns)
+        return replace(self, methods=methods, stages=stages, final=final), held
 
     def _with_rule(self, held: OutOfFold, params: CombinerParams) -> Self:
-        target, weights = held.target, held.evidence
+        target, weights = held.target, held.weights
         if self.final is None:
             logits = self.logits(held.scores, held.side)
         else:  # Another estimator may have learnt its rows by heart.
@@ -227,7 +266,7 @@ def cross_combine(held: OutOfFold, params: CombinerParams) -> tuple[np.ndarray, 
         if len(folds) == 1:
             others = replace(held, informative=np.zeros(len(held), dtype=bool))
         combiner = Combiner.fit(others, params)
-        scored = rows.scored_by(combiner.stages[0].members if combiner.stages else combiner.methods)
+        scored = rows.scored_by(combiner.first_members)
         rows, places = rows.take(scored), np.flatnonzero(held.folds == fold)[scored]
         if len(places):
             logits[places], offsets[places] = (
@@ -241,7 +280,7 @@ def hopeless_members(held: OutOfFold) -> list[str]:
     """Those that the first fold alone shows would be pruned: next to no weight, and no gain."""
     members = _by_coverage(held)[0]
     held = held.take(held.scored_by(members))
-    if held.evidence.sum() < _FEWEST_ROWS_TO_PRUNE_EARLY:
+    if held.weights.sum() < _FEWEST_ROWS_TO_PRUNE_EARLY:
         return []
     with _threads().limit(limits=1, user_api="blas"):
         kept = _fit_stage(held, members, None, prune=True, early=True).members
@@ -275,7 +314,7 @@ def _fit_stage(
     nothing. The loss alone is not enough: on few rows it cannot tell which of two good members
     to keep, and their average beats either.
     """
-    weights, target = held.evidence, held.target
+    weights, target = held.weights, held.target
 
     def fit(names: list[str]) -> Stage:
         logits = [stack_logits(held.scores, held.methods, [n], target.multilabel) for n in names]

@@ -13,6 +13,8 @@ _MOST_CLASSES_TO_TUNE_SINGLY = 20
 _TEMPERATURE = 0.15
 _LARGEST_OFFSET = 6.0
 _LEAST_GAIN = 1e-5
+#: How far from a cliff the rule stays, in logits: about the sampling error of a threshold.
+_CLIFF_MARGIN = 0.5
 _MOST_CELLS = 400_000
 
 
@@ -48,6 +50,24 @@ class _Climber:
                 while self.improves(self.best + move) or self.improves(self.best - move):
                     pass
 
+    def keep_from_cliffs(self, directions: np.ndarray) -> None:
+        """For scorers with a cliff, such as "the recall if the precision is 0.9, or else 0".
+
+        A climb never leaves the flat ground below a cliff. Or it ends at the very edge, where new
+        rows would fall half of the time. So take the best of a running mean along the whole line.
+        """
+        is_stuck = not self.best.any()
+        for direction in directions:
+            nearby = [self.value(self.best + _CLIFF_MARGIN * s * direction) for s in (-1, 1)]
+            is_flat = is_stuck and nearby == [self.best_value] * 2
+            if is_flat or self.best_value - min(nearby) > abs(self.best_value) / 2:
+                steps = np.arange(-_LARGEST_OFFSET, _LARGEST_OFFSET, _CLIFF_MARGIN / 2)
+                line = [self.value(self.best + step * direction) for step in steps]
+                means = np.convolve(line, np.ones(5) / 5, mode="valid")
+                if np.ptp(means) > _LEAST_GAIN:
+                    place = means.argmax() + 2
+                    self.best, self.best_value = self.best + steps[place] * direction, line[place]
+
 
 def _fit_class_offsets(
     logits: np.ndarray, target: Target, weights: np.ndarray, metric: Metric
@@ -77,7 +97,10 @@ def _fit_class_offsets(
     for strength in np.linspace(0.1, 1.2, 12):
         climber.improves(strength * (rarity - rarity.mean()))
     if len(seen) <= _MOST_CLASSES_TO_TUNE_SINGLY and weights.sum() >= 30 * len(seen):
-        climber.climb(np.eye(len(seen))[int(len(seen) == 2) :])
+        directions = np.eye(len(seen))[int(len(seen) == 2) :]
+        climber.climb(directions)
+        if not metric.of_totals:
+            climber.keep_from_cliffs(directions)
     offsets = np.full(len(totals), climber.best.mean())
     offsets[seen] = climber.best
     return offsets
@@ -101,6 +124,7 @@ def _fit_thresholds(
     for offset in (1.0, 2.0, 3.0):
         climber.improves(np.full(target.n_classes, offset))
     climber.climb(np.array([np.ones(len(rarity)), (rarity - rarity.mean()) / 2]))
+    climber.keep_from_cliffs(np.ones((1, len(rarity))))
     return climber.best
 
 

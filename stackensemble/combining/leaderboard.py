@@ -7,9 +7,11 @@ import pandas as pd
 
 from .._core.foreign import as_logits, as_probabilities
 from .._core.persistence import Record
-from .._core.scoring import Metric, resamples
-from .._core.target import Target, decide, probabilities
+from .._core.scoring import Metric
+from .._core.target import Target
+from .answers import Answers
 from .combiner import Combiner, CombinerParams, cross_combine
+from .meta_learner import Branch
 from .out_of_fold import OutOfFold
 
 _UNSCORED = {"score": np.nan, "score_low": np.nan, "score_high": np.nan, "rows": 0}
@@ -33,13 +35,14 @@ class MemberReport(Record, tag="member report"):
 def leaderboard(
     held: OutOfFold,
     params: CombinerParams,
-    combiner: Combiner,
+    branch: Branch,
     reports: dict[str, MemberReport],
     scored_on: str,
 ) -> pd.DataFrame:
+    combiner = branch.combiner
     kept = list(combiner.methods)
     rivals = held.of(name for name in held.scores if reports[name].finished)
-    rows = held.informative & held.scored_by(kept) & held.first_copies
+    rows = held.informative & held.scored_by(kept)
     judge = _Judge(held, params, rows)
     whole = judge.summary(rivals, params)
     table = {}
@@ -67,13 +70,22 @@ def leaderboard(
         rows=frame.pop("rows"),
         scored_on=scored_on if rows.any() else "no rows",
         cut=[*(report.cut for report in reports.values()), ""],
+        score_repeated=[*[np.nan] * len(reports), _score(branch.repeated, params)],
     )
+
+
+def _score(answers: Answers | None, params: CombinerParams) -> float:
+    if answers is None:
+        return np.nan
+    metric = Metric(params.scoring, answers.truth)
+    rows, weights = answers.evidence.as_rows(metric.takes_weights)
+    return metric(answers.truth.values[rows], answers.logits[rows], weights, answers.offsets)
 
 
 def _alone(params: CombinerParams) -> CombinerParams | None:
     """For one member: calibrated and tuned if the stack is, or else None for as it is."""
     no_trees = params.tree_params | {"n_estimators": 0}
-    plain = replace(params, final_estimator=None, tree_params=no_trees, side_columns=[])
+    plain = replace(params, final_estimator=None, tree_params=no_trees, side_columns=[], omitted=[])
     return plain if params.tune_rule else None
 
 
@@ -82,16 +94,16 @@ class _Judge:
 
     def __init__(self, held: OutOfFold, params: CombinerParams, mask: np.ndarray) -> None:
         self.target, self.metric = held.target, Metric(params.scoring, held.target)
-        self.rows, self.weights = (
-            np.flatnonzero(mask),
-            held.sample_weight if params.weighted else None,
-        )
+        rows = np.flatnonzero(mask)
+        chosen, self.weights = held.evidence.take(rows).as_rows(self.metric.takes_weights)
+        self.rows = rows[chosen]
+        self.evidence = held.evidence.take(self.rows)
 
     def score(
         self, logits: np.ndarray, offsets: np.ndarray, repeats: np.ndarray | int = 1
     ) -> float:
         rows = self.rows.repeat(repeats)
-        weights = None if self.weights is None else self.weights[rows]
+        weights = None if self.weights is None else self.weights.repeat(repeats)
         return self.metric(self.target.values[rows], logits[rows], weights, offsets[rows])
 
     def summary(self, held: OutOfFold, params: CombinerParams | None) -> dict[str, float]:
@@ -106,11 +118,11 @@ class _Judge:
             # A class that cannot be held out would count as one whose every answer is wrong.
             logits = np.where(absent, logits.min() - 50, logits)
         score = self.score(logits, offsets)
-        draws = resamples(self.target.strata()[self.rows], self.rows, _RESAMPLES)
+        draws = self.evidence.resamples(self.target.strata()[self.rows], _RESAMPLES)
         samples = [self.score(logits, offsets, repeats) for repeats in draws]
         low, high = np.quantile(samples, [0.025, 0.975])
         interval = {"score_low": min(low, score), "score_high": max(high, score)}
-        return {"score": score} | interval | {"rows": len(self.rows)}
+        return {"score": score} | interval | {"rows": self.evidence.n_pieces}
 
 
 def _as_it_is(held: OutOfFold) -> tuple[np.ndarray, np.ndarray]:
@@ -119,21 +131,26 @@ def _as_it_is(held: OutOfFold) -> tuple[np.ndarray, np.ndarray]:
     return as_logits(mean, "predict_proba", multilabel), np.zeros(mean.shape)
 
 
-def held_out_predictions(
+def held_out_answers(
     held: OutOfFold, params: CombinerParams, combiner: Combiner
-) -> pd.DataFrame:
+) -> tuple[Answers, np.ndarray | None]:
+    """The stack's answers for its held-out rows, as new texts; and their positions in X."""
     held = held.of(combiner.methods)
     mask = held.informative & held.scored_by(combiner.methods)
     rows = held.take(mask)
-    if combiner.is_stiff and len(rows) >= _ROWS_FOR_A_CLASS_TO_SKIP_REFITS * held.target.n_classes:
+    is_plenty = rows.evidence.n_pieces >= _ROWS_FOR_A_CLASS_TO_SKIP_REFITS * held.target.n_classes
+    if combiner.is_stiff and is_plenty:
         logits, offsets = combiner.logits(rows.scores, rows.side), combiner.offsets
     else:
         logits, offsets = (
             values[mask] for values in cross_combine(held, replace(params, prune=False))
         )
-    truth = rows.target
-    chances = probabilities(logits.astype(float), truth.multilabel)
-    said = replace(truth, values=decide(logits + offsets, truth.multilabel))
+    return Answers(logits, offsets, rows.target, rows.evidence), rows.positions
+
+
+def as_frame(answers: Answers, positions: np.ndarray) -> pd.DataFrame:
+    truth, chances = answers.truth, answers.probabilities
+    said = replace(truth, values=answers.predicted)
     summary = {
         "label": _cells(truth),
         "predicted": _cells(said),
@@ -142,7 +159,7 @@ def held_out_predictions(
     }
     names = [f"{c} (class)" if c in summary else c for c in truth.classes.tolist()]
     frame = pd.DataFrame(summary).join(pd.DataFrame(chances, columns=pd.Index(names, dtype=object)))
-    return frame.set_axis(pd.Index(rows.positions, name="row"))
+    return frame.set_axis(pd.Index(positions, name="row"))
 
 
 def probability_of(answers: Target, chances: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from .._core.base import decision_values
+from .._core.evidence import Evidence
 from .._core.foreign import as_logits
 from .._core.persistence import Record
 from .._core.target import Target
@@ -25,9 +26,7 @@ class OutOfFold(Record, tag="out of fold"):
         `Scores`, which are NaN in the rows that a member did not score.
     methods, priors : dict
         By member, the method that gave its scores, and its say before any evidence.
-    sample_weight : ndarray of shape (n_rows,)
-    copies : ndarray of shape (n_rows,)
-        A number that a row shares with its copies, which together are one piece of evidence.
+    evidence : Evidence
     folds : ndarray of shape (n_rows,)
         Five folds for validating the combiner, which keep copies and groups whole.
     informative : boolean ndarray of shape (n_rows,)
@@ -44,8 +43,7 @@ class OutOfFold(Record, tag="out of fold"):
     methods: dict[str, str]
     priors: dict[str, float]
     target: Target
-    sample_weight: np.ndarray
-    copies: np.ndarray
+    evidence: Evidence
     folds: np.ndarray
     informative: np.ndarray
     side: np.ndarray
@@ -58,12 +56,13 @@ class OutOfFold(Record, tag="out of fold"):
     def take(self, mask: np.ndarray) -> Self:
         if mask.all():
             return self
-        by_row = ("sample_weight", "copies", "folds", "informative", "side", "positions")
+        by_row = ("folds", "informative", "side", "positions")
         arrays = {name: getattr(self, name) for name in by_row}
         return replace(
             self,
             scores={name: scores[:, mask] for name, scores in self.scores.items()},
             target=self.target.take(mask),
+            evidence=self.evidence.take(mask),
             **{name: array[mask] for name, array in arrays.items() if array is not None},
         )
 
@@ -78,17 +77,9 @@ class OutOfFold(Record, tag="out of fold"):
         return mask
 
     @property
-    def evidence(self) -> np.ndarray:
-        """The weight of each row, of which copies take equal shares."""
-        _, group_of, sizes = np.unique(self.copies, return_inverse=True, return_counts=True)
-        return self.sample_weight * self.informative / sizes[group_of]
-
-    @property
-    def first_copies(self) -> np.ndarray:
-        """A mask of one row for each set of copies."""
-        mask = np.zeros(len(self), dtype=bool)
-        mask[np.unique(self.copies, return_index=True)[1]] = True
-        return mask
+    def weights(self) -> np.ndarray:
+        """How much each row counts in fitting."""
+        return self.evidence.weights * self.informative
 
 
 def stack_logits(

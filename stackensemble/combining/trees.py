@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core.target import Target, log_losses
 from .._reuse.store import keep_loaded
-from ..features.side_columns import MISSING, N_BINS, SideColumn
+from ..features.side_columns import MISSING, N_BINS
 from .side_effects import is_beyond_noise
 
 #: Each class costs a tree a round, and with many classes the blend is not improved on.
@@ -55,7 +55,11 @@ def tree_inputs(
     first = int(margin.shape[1] == 2 and not multilabel)  # Two classes' scores mirror each other.
     centred = margin if multilabel else margin - margin.mean(axis=1, keepdims=True)
     blocks = [block[:, first:] for block in (*standardised, centred)]
-    return np.hstack([*blocks, np.where(side == MISSING, np.nan, side)], dtype=np.float32)
+    return np.hstack([*blocks, side_inputs(side)], dtype=np.float32)
+
+
+def side_inputs(side: np.ndarray) -> np.ndarray:
+    return np.where(side == MISSING, np.nan, side).astype(np.float32)
 
 
 @_one_thread()
@@ -65,16 +69,18 @@ def fit_trees(
     target: Target,
     weights: np.ndarray,
     is_validation: np.ndarray,
-    columns: list[SideColumn],
+    is_ordered: list[bool],
     params: dict[str, Any],
     deadline: float,
 ) -> bytes | None:
-    """The booster in XGBoost's stable format, or None unless it beats the blend beyond noise."""
+    """The booster in XGBoost's stable format, or None unless it beats the blend beyond noise.
+
+    `is_ordered` describes the side columns, which are the last of the `inputs`.
+    """
     params = dict(params)
     rounds, patience = params.pop("n_estimators"), params.pop("early_stopping_rounds")
     fewest = min(weights[is_validation].sum(), weights[~is_validation].sum())
-    # Trees would learn that a class without rows here never occurs.
-    if not target.counts(weights).all() or fewest < _FEWEST_VALIDATION_ROWS:
+    if time.time() > deadline or fewest < _FEWEST_VALIDATION_ROWS:
         return None
     xgboost = import_xgboost()
 
@@ -82,9 +88,7 @@ def fit_trees(
         def after_iteration(self, *_: Any) -> bool:
             return time.time() > deadline
 
-    kinds = ["q"] * (inputs.shape[1] - len(columns)) + [
-        "q" if c.is_ordered else "c" for c in columns
-    ]
+    kinds = ["q"] * (inputs.shape[1] - len(is_ordered)) + ["q" if o else "c" for o in is_ordered]
     train, validation = (
         xgboost.DMatrix(
             inputs[rows],
@@ -97,7 +101,7 @@ def fit_trees(
         )
         for rows in (~is_validation, is_validation)
     )
-    params |= {"nthread": 1, "max_bin": 2 * N_BINS if columns else 64}
+    params |= {"nthread": 1, "max_bin": 2 * N_BINS if is_ordered else 64}
     if target.multilabel:
         params["objective"] = "binary:logistic"
     else:
