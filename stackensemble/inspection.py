@@ -11,13 +11,15 @@ import pandas as pd
 from scipy import special
 from sklearn.pipeline import Pipeline
 
-from ._core.base import align, named_columns, nested, per_class, widen
-from ._core.foreign import as_logits
+from ._core.base import align, named_columns, nested, per_class
+from ._core.foreign import as_logits, class_scores, pick_method
 from ._core.params import SCORING, Rule, check_params, estimator_with
-from ._core.scoring import Metric, resamples
+from ._core.scoring import Metric
 from ._core.target import Target, read_target
-from ._core.validation import as_pandas, check_rows, is_frame, n_rows, read_texts
+from ._core.validation import as_pandas, check_groups, check_rows, is_frame, n_rows, read_texts
+from ._reuse.store import Store
 from .ensemble.rejecting import RejectOptionClassifier
+from .features.copies import find_evidence_in
 from .text.characters import chars
 from .text.masking import Mask
 from .text.normalizer import TextNormalizer
@@ -249,7 +251,7 @@ def _is_unspaced() -> Callable[[str], Any]:
 
 
 def compare(
-    models: Mapping[Any, Any], X: Any, y: Any, *, scoring: Any = "f1_macro"
+    models: Mapping[Any, Any], X: Any, y: Any, *, scoring: Any = "f1_macro", groups: Any = None
 ) -> pd.DataFrame:
     """Score fitted models on the same rows, and test each against the best.
 
@@ -261,6 +263,9 @@ def compare(
         Rows that none of them was fitted on, and their labels or tags.
     scoring : str or scorer, default="f1_macro"
         The metric.
+    groups : array of shape (n_rows,), default=None
+        Rows of one group, such as one author's, are resampled and swapped together. Without
+        groups, the duplicates of a text are.
 
     Returns
     -------
@@ -291,15 +296,17 @@ def compare(
         raise ValueError("X has no rows to compare the models on.")
     truth, answers, measure = _answers(models, X, read_target(y, n_rows(X)), scoring)
     rows, generator = np.arange(len(truth)), np.random.default_rng(0)
+    evidence = find_evidence_in(X, truth, check_groups(groups, len(rows)), None, Store(None))
+    unit_of, units = pd.factorize(evidence.units)
     scores = {name: measure(truth.values, said) for name, said in answers.items()}
     best = max(scores, key=scores.__getitem__)
     table = {}
     for name, said in answers.items():
-        draws = (rows.repeat(repeats) for repeats in resamples(truth.strata(), rows, _RESAMPLES))
+        draws = map(rows.repeat, evidence.resamples(truth.strata(), _RESAMPLES))
         low, high = np.quantile([measure(truth.values[d], said[d]) for d in draws], [0.025, 0.975])
         as_large = 0
         for _ in range(0 if name == best else _RESAMPLES):
-            swap = (generator.random(len(rows)) < 0.5).reshape(-1, *[1] * (said.ndim - 1))
+            swap = (generator.random(len(units)) < 0.5)[unit_of].reshape(-1, *[1] * (said.ndim - 1))
             pair = np.where(swap, said, answers[best]), np.where(swap, answers[best], said)
             gap = measure(truth.values, pair[0]) - measure(truth.values, pair[1])
             as_large += abs(gap) >= scores[best] - scores[name] - 1e-12
@@ -331,11 +338,7 @@ def _answers(
         return truth, said, metric.of_predictions
     logits = {}
     for name, model in models.items():
-        method = "predict_proba" if hasattr(model, "predict_proba") else "decision_function"
-        scores, own = getattr(model, method)(X), np.asarray(model.classes_)
-        scores = per_class(scores[:, None], 2) if scores.ndim == 1 else scores
-        if truth.multilabel and not (truth.names_its_tags and isinstance(own[0], str)):
-            own = truth.classes
-        scores = widen(scores, own, truth.classes, margins=method == "decision_function")
+        method = pick_method(model, ("predict_proba", "decision_function"))
+        scores = class_scores(model, X, method, truth)
         logits[name] = as_logits(scores, method, truth.multilabel)
     return truth, logits, metric

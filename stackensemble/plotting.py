@@ -7,10 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_curve
-from sklearn.model_selection import ValidationCurveDisplay
+from sklearn.model_selection import ValidationCurveDisplay, check_cv
 
+from ._core.base import align
+from ._core.foreign import class_scores
 from ._core.params import Rule, check_params, integer, one_of
-from ._core.validation import check_column, check_rows, is_frame, read_texts
+from ._core.scoring import Metric
+from ._core.target import check_target
+from ._core.validation import check_column, check_rows, is_frame, n_rows, read_texts
 from .ensemble.bagging import SubsetBaggingWrapper
 
 if TYPE_CHECKING:
@@ -50,7 +54,7 @@ def plot_leaderboard(leaderboard: pd.DataFrame, *, ax: "Axes | None" = None) -> 
             ax.plot(row["score"], place, "o", color=colour)
             ax.text(row["score"], place - 0.1, f"{row['score']:.3f}", ha="center", fontsize=8)
         share = "" if pd.isna(row["weight"]) else f" ({row['weight']:.0%})"
-        labels.append(f"{name}{share if row['kept'] else ' (left out)'}")
+        labels.append(f"{_plain(name)}{share if row['kept'] else ' (left out)'}")
     ax.set_yticks(range(len(labels)), labels)
     ax.set(xlabel="Held-out score, with 95% interval", ylim=(len(labels) - 0.5, -0.6))
     ax.set_ylabel("Member (share of the blend)")
@@ -92,9 +96,9 @@ def plot_combinations(
     ax.step(front["cost"], front["score"], "lightgrey", where="post", label="Best for its cost")
     ranked = points.sort_values("score", ascending=False).itertuples(index=False)
     for rank, (members, score, spent) in enumerate(ranked):
-        ax.plot(spent, score, "os^D"[rank // 10 % 4], label=" + ".join(members))
+        ax.plot(spent, score, "os^D"[rank // 10 % 4], label=" + ".join(map(_plain, members)))
     ax.set(xlabel=_COSTS[cost], ylabel="Cross-validated score")
-    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=8)
+    _legend(ax, loc="upper left", bbox_to_anchor=(1, 1), fontsize=8)
     return ax
 
 
@@ -124,14 +128,24 @@ def plot_subsets(
         Where to draw.
     """
     ax = _axes(ax)
+    X = check_rows(X)
+    target = check_target(y, n_rows(X))
+    metric, strata = Metric(scoring or "accuracy", target), target.strata()
+
+    def score(bag: SubsetBaggingWrapper, rows: Any, truth: Any) -> float:
+        """scikit-learn's own scorers and splitters refuse labels such as 1.5."""
+        logits = class_scores(bag, rows, "decision_function", target)
+        return metric(align(truth, target.take(slice(len(logits))))[0].values, logits)
+
     ValidationCurveDisplay.from_estimator(
         SubsetBaggingWrapper(estimator),
         X,
         y,
         param_name="n_subsets",
         param_range=list(n_subsets),
-        scoring=scoring,
-        cv=cv,
+        scoring=score,
+        score_name=scoring.replace("_", " ") if isinstance(scoring, str) else "Score",
+        cv=list(check_cv(cv, strata, classifier=True).split(strata, strata)),
         score_type="test",
         error_score="raise",
         line_kw={"marker": "o"},
@@ -167,7 +181,7 @@ def plot_roc_curves(model: Any, X: Any, y: Any, *, ax: "Axes | None" = None) -> 
         area = np.trapezoid(true, false)
         ax.plot(false, true, label=f"{_plain(name)} (AUC = {area:.2f})", **style)
         ax.set(xlabel="False positive rate", ylabel="True positive rate", aspect="equal")
-        ax.legend(loc="lower right")
+        _legend(ax, loc="lower right")
 
     if probabilities.shape[1] == 2:  # The curves mirror each other, and a micro average flatters.
         draw(model.classes_[1], *roc_curve(truth[:, 1], probabilities[:, 1])[:2])
@@ -282,6 +296,14 @@ def _plain(label: Any, length: int = 60) -> str:
     """A label that matplotlib will not read as mathematics."""
     text = str(label)
     return (text if len(text) <= length else f"{text[: length - 1]}…").replace("$", r"\$")
+
+
+def _legend(ax: "Axes", **style: Any) -> None:
+    """By itself, matplotlib leaves out every label that starts with an underscore."""
+    lines = [line for line in ax.get_lines() if not str(line.get_label()).startswith("_child")]
+    legend = ax.legend(lines, [""] * len(lines), **style)
+    for text, line in zip(legend.get_texts(), lines, strict=True):
+        text.set_text(line.get_label())
 
 
 def _axes(ax: "Axes | None", **figure: Any) -> "Axes":

@@ -1,9 +1,13 @@
 """Ready systems that need no tuning."""
 
+import operator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from sklearn.pipeline import Pipeline
+from sklearn import pipeline
 
+from ._core.base import PublicName
 from ._core.params import check_params, one_of
 from .ensemble.stacking import StackingXGBClassifier
 from .members.bert_finetuned import FineTunedBertClassifier
@@ -18,6 +22,33 @@ _ENCODERS = {
 }
 #: Their last two layers are specialised for paraphrase, and classify less well.
 _LAYERS_KEPT = 10
+
+
+class Pipeline(pipeline.Pipeline):
+    """A Pipeline whose failed fit leaves every step as it was, and not the first ones refitted."""
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        steps = [step for _, step in self.steps if hasattr(step, "__dict__")]
+        states = [dict(vars(step)) for step in steps]
+        try:
+            yield
+        except BaseException:
+            for step, state in zip(steps, states, strict=True):
+                step.__dict__ = state
+            raise
+
+    def fit(self, X: Any, y: Any = None, **params: Any) -> "Pipeline":
+        with self._all_or_nothing():
+            return super().fit(X, y, **params)
+
+    def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
+        with self._all_or_nothing():
+            return super().fit_transform(X, y, **params)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """Name only what is public: the state replaces the steps of a new preset."""
+        return operator.call, (PublicName("make_ensemble"),), self.__getstate__()
 
 
 def make_ensemble(

@@ -129,7 +129,8 @@ def stack_with_side_columns():
         "price": ["80.25", " 1e2", "", 3, None, None, None, None],
         "shop": [None, None, " NORTH ", "02100", 2100, "2100.0", None, None],
         "paid": [None, 1, None, None, "TRUE", "yes", None, None],
-        "day": [None] * 5 + ["2024-01-07", "2024-01-06 23:00", "2024-01-07T08:00:00+09:00"],
+        "day": [None] * 5
+        + ["2024-01-07T00:00Z", "2024-01-06 23:00+00:00", "2024-01-07T08:00:00+09:00"],
     }
     return model, new | {"text": PROBES[:8]}
 

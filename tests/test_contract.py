@@ -284,7 +284,7 @@ def test_an_id_column_is_refused(classifier):
 
 
 def test_scoring_against_labels_of_another_type(classifier):
-    with pytest.raises(ValueError, match="but the classes are like"):
+    with pytest.raises(ValueError, match="of different types: 0 and 'Attractive'"):
         classifier.score(X, range(len(X)))
 
 

@@ -60,7 +60,7 @@ def test_it_trains_and_predicts_as_the_library_does(monkeypatch, tmp_path, param
     is_ova = "loss" in params  # The library then reads its sigmoid from a coarse table.
     got = expit(ours.decision_function(probes)) if is_ova else ours.predict_proba(probes)
     assert np.ptp(got[:, 0]) > 0.1
-    for line, row in zip(_lines(probes, preprocess=False), got, strict=True):
+    for line, row in zip(_lines(probes, False, ours.filler_), got, strict=True):
         labels, expected = theirs.predict(line, k=-1)
         np.testing.assert_allclose(row, expected[np.argsort(labels)], atol=0.03 if is_ova else 2e-4)
 

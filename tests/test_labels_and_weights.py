@@ -76,12 +76,6 @@ def test_frozen_and_voting_members_allow_weights():
     assert hotels[0] < hotels[1]
 
 
-def test_a_frozen_member_that_has_seen_the_rows_is_named():
-    frozen = FrozenEstimator(se.NBSVMClassifier().fit(X, Y))
-    with pytest.warns(UserWarning, match="'old' is right on 100% .* has probably seen them"):
-        Stack([("old", frozen), *linear_members()]).fit(X, Y)
-
-
 def test_a_members_search_respects_groups():
     topics = Topics(30, 0)
     texts, authors = topics.sample([10] * 30)

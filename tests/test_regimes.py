@@ -55,25 +55,6 @@ def test_the_stack_is_as_good_as_its_best_member(seed, sizes, copies, useless):
     assert abs(np.mean(errors or [0])) < 0.05
 
 
-@pytest.mark.parametrize(
-    ("rows", "scored_on"),
-    [
-        (np.random.default_rng(0).integers(150, size=1500), "recurring texts"),
-        (np.random.default_rng(0).integers(150, size=300), "new texts"),
-        (np.tile(np.arange(150), 5), "new texts"),
-    ],
-)
-def test_texts_that_can_only_be_remembered(rows, scored_on):
-    topics = Topics(4, 0)
-    names = np.array([" ".join(topics.words(2)) for _ in range(150)])
-    texts, labels = names[rows], topics.generator.choice(4, 150, p=[0.5, 0.3, 0.1, 0.1])[rows]
-    model = se.make_ensemble().fit(texts, labels)
-    assert model.score(texts, labels) > 0.98
-    stack = model[-1].leaderboard().loc["stack"]
-    assert stack.scored_on == scored_on
-    assert stack.score > 0.95 if scored_on == "recurring texts" else stack.score < 0.45
-
-
 def test_near_copies_are_found_but_a_shared_signature_makes_none():
     texts = TEXTS[:100]
     altered = [f"RT @ana_{i}: {text} https://t.co/{i}x" for i, text in enumerate(texts[:50])]

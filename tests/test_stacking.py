@@ -288,7 +288,7 @@ def test_frozen_members(encoder):
     stack = Stack([("frozen", frozen)], search_once=True).fit(TEXTS[100:], LABELS[100:])
     np.testing.assert_allclose(stack.transform(NEW), frozen.decision_function(NEW))
     with pytest.raises(ValueError, match="It knows the classes"):
-        stack.fit(X, [label.lower() for label in Y])
+        stack.fit(TEXTS[100:], [label.lower() for label in LABELS[100:]])
 
 
 def test_pairwise_scores_are_not_read_as_classes():

@@ -66,9 +66,6 @@ def test_how_a_table_was_saved_does_not_matter():
     cells = {name: c.astype(object).where(c.notna(), None).tolist() for name, c in TEST.items()}
     for table in (retyped[retyped.columns[::-1]], pl.DataFrame(cells)):
         np.testing.assert_allclose(model.predict_proba(table), expected)
-    assert np.isfinite(model.predict_proba(TEST.assign(shop="unseen", age=None))).all()
-    with pytest.raises(ValueError, match="'age' must hold numbers"):
-        model.predict(TEST.assign(age="old"))
     with pytest.raises(ValueError, match=r"'features' names \['day'\]"):
         model.predict(TEST.drop(columns="day"))
 

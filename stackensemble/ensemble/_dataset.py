@@ -1,6 +1,8 @@
 """The training rows of an ensemble, and the ways in which they are split."""
 
 import math
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -10,26 +12,27 @@ from sklearn.compose import ColumnTransformer
 from sklearn.model_selection import check_cv
 from sklearn.preprocessing import FunctionTransformer
 
-from .._core.base import Classifier, nested
-from .._core.foreign import fit_as_given
+from .._core.base import Classifier, named_columns, nested
+from .._core.evidence import Evidence
+from .._core.foreign import fit_clone
 from .._core.params import is_integer
 from .._core.splitting import Split, Splitter
-from .._core.target import check_learnable, check_target
+from .._core.target import Target, check_learnable, check_target
 from .._core.validation import (
     check_column,
     check_groups,
     check_rows,
-    check_weights,
     n_rows,
     read_texts,
-    relative_weights,
     take,
     text_columns,
 )
+from .._core.weights import check_weights, relative_weights
 from .._reuse.fingerprint import digest, names_files
 from .._reuse.store import Store
-from ..features.copies import are_draws_from_a_list, find_copies, main_text
+from ..features.copies import find_evidence, find_evidence_in
 from ..features.corpus import Corpus
+from ..features.text_keys import fingerprints
 from ..members.base import TrainingSet
 from ..text.tidying import check_texts
 
@@ -38,18 +41,43 @@ ENOUGH_SCORED_ROWS = 50_000
 ENOUGH_SCORED_CELLS = 3_000_000
 
 
+@dataclass(frozen=True)
+class RelabelledSplits:
+    """A ``cv`` in which each split trains on labels of its own, as pseudo-labels need."""
+
+    splits: list[Split]
+    values: list[np.ndarray]
+
+    def __iter__(self) -> Iterator[Split]:
+        return iter(self.splits)
+
+
 class Dataset:
-    """The checked arguments of a fit. X is only ever selected from, never converted."""
+    """The checked arguments of a fit. X is only ever selected from, never converted.
+
+    `models` are the estimators that will be given X.
+    """
 
     def __init__(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any, strata: Any, store: Store
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any,
+        strata: Any,
+        store: Store,
+        models: list[Any],
     ) -> None:
-        self.X, self.store = check_rows(X), store
+        self.X, self.store, self._models = check_rows(X), store, models
         self.all = np.arange(n_rows(self.X))
         self.target = check_target(y, len(self.all))
         weights = check_weights(sample_weight, len(self.all))
         # Rounded, so that weights in any unit give the very same fits.
-        self.weights = None if weights is None else relative_weights(weights).astype(np.float32)
+        self.weights = (
+            None
+            if weights is None
+            else relative_weights(weights, self.target.strata()).astype(np.float32)
+        )
         self.groups = check_groups(groups, len(self.all))
         self.strata = None if strata is None else _joint_codes(strata, len(self.all))
         self._corpora: dict[str | None, Corpus] = {}
@@ -76,18 +104,17 @@ class Dataset:
         if self._is_text and (not n_marked or self.X.shape[1] == 2 * n_marked):
             check_learnable(self.corpus().texts, self.target)
 
-    def training_set(self, rows: np.ndarray, full_size: int) -> TrainingSet:
-        """Those of the rows that have any weight."""
+    def training_set(self, rows: np.ndarray, full_size: int, target: Target) -> TrainingSet:
+        """Those of the rows that have any weight, with their labels in `target`."""
         rows = self.with_weight(rows)
         weights = None if self.weights is None else self.weights[rows].astype(float)
-        return TrainingSet(
-            rows, self.target.take(rows), weights, take(self.groups, rows), full_size
-        )
+        return TrainingSet(rows, target.take(rows), weights, take(self.groups, rows), full_size)
 
     def fit_rows(self, estimator: Any, X: Any, rows: np.ndarray) -> Any:
-        """Fit a clone on some rows of X, with their groups and with y as the user wrote it."""
-        metadata = {} if self.groups is None else {"groups": self.groups[rows]}
-        return fit_as_given(estimator, take(X, rows), self.target.take(rows).to_user(), metadata)
+        """Fit a clone on some rows of X, with their groups and weights."""
+        training = self.training_set(rows, len(rows), self.target)
+        metadata = {"groups": training.groups, "sample_weight": training.weights}
+        return fit_clone(estimator, take(X, training.rows), training.target, metadata)
 
     def with_weight(self, rows: np.ndarray) -> np.ndarray:
         return rows if self.weights is None else rows[self.weights[rows] > 0]
@@ -102,27 +129,26 @@ class Dataset:
         return None if not hasattr(self.X, "tocsr") and names_files(self.X) else digest(self.X)
 
     @cached_property
-    def copies(self) -> np.ndarray:
-        """A number for each row, equal for rows whose texts are much the same."""
-        if self._is_text:
-            return find_copies(self.corpus())
-        texts = main_text(self.X)
-        return self.all if texts is None else find_copies(Corpus(texts, self.store))
+    def models_read_only_text(self) -> bool:
+        if text_columns(self.X):
+            return not any(map(_reads_other_columns, self._models))
+        return self._is_text
 
     @cached_property
-    def texts_recur(self) -> bool:
-        """Whether new rows will be copies too. Held-out rows must then be, to stand for them."""
-        strata = self.target.strata()
-        if self.copies.max() + 1 == len(self.all):
-            return False
-        one_text_a_class = len(np.unique(self.copies * len(self.all) + strata)) == len(set(strata))
-        return one_text_a_class or are_draws_from_a_list(self.copies, strata)
+    def evidence(self) -> Evidence:
+        if self.models_read_only_text:
+            return find_evidence(self.corpus(), self.all, self.target, self.groups, self.weights)
+        return find_evidence_in(self.X, self.target, self.groups, self.weights, self.store)
+
+    def fingerprints(self) -> np.ndarray | None:
+        """Of the texts that are trained on."""
+        rows = self.with_weight(self.all)
+        return fingerprints(self.corpus().keys[rows]) if self._is_text else None
 
     def splitter(self, seed: int) -> Splitter:
         if self.groups is not None and (self.groups == self.groups[0]).all():
             raise ValueError("groups has only one value, so no group can be held out.")
-        copies = self.all if self.texts_recur else self.copies
-        return Splitter(self.target.strata(), copies, self.groups, seed)
+        return Splitter(self.target.strata(), self.evidence, seed)
 
     def splits(self, cv: Any, seed: int) -> list[Split]:
         if isinstance(cv, str):
@@ -131,11 +157,19 @@ class Dataset:
             return self.splitter(seed).k_fold(n_folds, math.ceil(5 * enough / len(self.all)))
         if is_integer(cv) or isinstance(cv, float):
             return self.splitter(seed).split(cv)
+        if isinstance(cv, RelabelledSplits):
+            return cv.splits
         strata = self.target.strata()
-        given = check_cv(cv, strata, classifier=True).split(self.X, strata, self.groups)
-        if splits := [(self.all[train], self.all[test]) for train, test in given]:
-            return splits
-        raise ValueError("'cv' gave no splits.")
+        given = list(check_cv(cv, strata, classifier=True).split(self.X, strata, self.groups))
+        if not given:
+            raise ValueError("'cv' gave no splits.")
+        splits = [self._separated(self.all[train], self.all[test], seed) for train, test in given]
+        return [(train, test) for train, test in splits if len(train) and len(test)]
+
+    def _separated(self, train: np.ndarray, test: np.ndarray, seed: int) -> tuple[np.ndarray, ...]:
+        """One of the user's splits. If it tests its own training rows, that was meant."""
+        is_in_sample = np.isin(test, train).any()
+        return (train, test) if is_in_sample else self.evidence.separate(train, test, seed)
 
     def small_hold_out(self, seed: int) -> list[Split]:
         """For a member that is trained once: a tenth of the rows, inside the first fold."""
@@ -147,12 +181,19 @@ def input_for(estimator: Any, X: Any) -> Any:
     """X for a foreign member. Of a frame with marked text, it gets that unless it picks columns."""
     if not text_columns(X) or isinstance(estimator, Classifier):
         return X
+    return X if _picks_from_a_frame(estimator) else np.array(read_texts(X), dtype=object)
+
+
+def _picks_from_a_frame(estimator: Any) -> bool:
     first = estimator
     while hasattr(first, "steps"):
         first = first.steps[0][1]
-    if _needs_a_frame(first) or any(map(_picks_columns, nested(estimator))):
-        return X
-    return np.array(read_texts(X), dtype=object)
+    return _needs_a_frame(first) or any(map(_picks_columns, nested(estimator)))
+
+
+def _reads_other_columns(estimator: Any) -> bool:
+    """Whether, in a frame with marked text, it may read more than that."""
+    return _picks_from_a_frame(estimator) or bool(named_columns(estimator, "features"))
 
 
 def _picks_columns(step: Any) -> bool:

@@ -10,13 +10,12 @@ import numpy as np
 from .._core.base import clone_member, nested
 from .._core.foreign import (
     METHODS,
+    check_takes_weights,
     class_scores,
-    fit_keyword,
     last_step,
     naming_errors,
     pick_method,
     refuse_regressor,
-    takes_tags,
 )
 from .._core.splitting import Split
 from .._core.target import Target
@@ -78,6 +77,12 @@ class Member:
         #: By round, the rows that it really used, and a result for each part.
         self.done: dict[int, tuple[Split, list[Result]]] = {}
         self.spent_seconds = 0.0
+        #: By round, labels to train on in place of the data's.
+        self.labels: dict[int, np.ndarray] = {}
+        #: A frozen model that is kept, and for which `estimator` only stands in the folds.
+        self.frozen: Any = None
+        #: The rows whose scores say nothing, since a frozen `estimator` was trained on them.
+        self.seen = np.zeros(len(data.all), dtype=bool)
         with naming_errors(name):
             refuse_regressor(estimator)
             splits_up = hasattr(type(estimator), "_as_parts")
@@ -86,16 +91,7 @@ class Member:
             self.method = pick_method(asked, METHODS if method == "auto" else (method,))
             self._use(clone_member(self.parts.estimator))
         if data.weights is not None:
-            self._check_takes_weights(self.parts.estimator)
-
-    def _check_takes_weights(self, estimator: Any) -> None:
-        is_wrapped = self.data.target.multilabel and not takes_tags(estimator)
-        if is_wrapped or not fit_keyword(estimator, "sample_weight"):
-            why = ", as it takes tags only through OneVsRestClassifier" * is_wrapped
-            raise ValueError(
-                f"Member {self.name!r} ({type(estimator).__name__}) cannot take sample_weight"
-                f"{why}. Fit without weights, or leave this member out."
-            )
+            check_takes_weights(f"Member {name!r}", self.parts.estimator, data.target)
 
     def _use(self, estimator: Any) -> None:
         self.is_native = is_native(estimator)
@@ -155,9 +151,10 @@ class Member:
         # Under a deadline the refit may never come, so the first fold's model is kept as well.
         keep = number == REFIT or (number == 0 and (not self.refit or deadline < math.inf))
         tasks, method = [], self.parts.part_method(self.method)
+        target = replace(self.data.target, values=self.labels.get(number, self.data.target.values))
         for part, mask in enumerate(self.parts.masks):
             full_size = len(self.data.with_weight(np.flatnonzero(mask)))
-            training = self.data.training_set(train[mask[train]], full_size)
+            training = self.data.training_set(train[mask[train]], full_size, target)
             training = replace(training, deadline=deadline, is_fold=self.refit and number != REFIT)
             training = replace(training, follows_folds=number == REFIT and bool(self.splits))
             rows = np.append(test, self.parts.extra_test_rows(part, train))
@@ -166,6 +163,7 @@ class Member:
             key = name and digest(
                 name,
                 training.rows,
+                self.labels.get(number),
                 rows,
                 asked,
                 full_size,
@@ -221,6 +219,8 @@ class Member:
         return totals
 
     def model(self) -> Any:
+        if self.frozen is not None:
+            return self.frozen
         return self.parts.assemble(*self.done.get(REFIT) or self.done[0])
 
     def report(self) -> MemberReport:
@@ -257,7 +257,7 @@ def ask_models(
         if is_native(model):
             natives.setdefault(column if text_columns(X) else None, []).append(place)
         else:
-            with naming_errors(name):
+            with naming_errors(name), store.for_members():
                 scores[place] = class_scores(model, input_for(model, X), method, like)
     for column, places in natives.items():
         texts = read_texts(X if column is None else X[column])

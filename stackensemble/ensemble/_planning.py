@@ -3,10 +3,12 @@
 from collections.abc import Collection
 from typing import Any
 
+from .._core.foreign import naming_errors
 from .._core.splitting import Split
 from .._core.validation import TEXT_PREFIX, text_columns
 from ..members.base import is_native
-from ._dataset import Dataset
+from ._dataset import Dataset, RelabelledSplits, input_for
+from ._frozen import are_most_rows, is_frozen, seen_rows, thawed
 from ._members import Member
 
 #: With cv="auto", the rows from which a costly member gets a hold-out, and then no refit.
@@ -39,9 +41,26 @@ def plan_members(
                 f"This one has {len(splits)}."
             )
         for suffix, column in _views(estimator, data).items():
-            members.append(Member(name + suffix, estimator, methods[name], data, column))
-            members[-1].splits, members[-1].refit = rounds
+            member = Member(name + suffix, estimator, methods[name], data, column)
+            member.splits, member.refit = rounds
+            member.labels = dict(enumerate(cv.values)) if isinstance(cv, RelabelledSplits) else {}
+            members.append(_without_leak(member) if splits and is_frozen(estimator) else member)
     return members
+
+
+def _without_leak(member: Member) -> Member:
+    """A frozen member's scores for its own training rows are not held out."""
+    data, estimator = member.data, member.parts.estimator
+    with naming_errors(member.name):
+        X = input_for(estimator, data.X)
+        frozen = data.fit_rows(estimator, X, data.all)
+        seen = seen_rows(frozen, X, data)
+    if not are_most_rows(seen, data):
+        member.seen = seen
+        return member
+    twin = Member(member.name, thawed(estimator), member.method, data)
+    twin.splits, twin.refit, twin.frozen = member.splits, False, frozen
+    return twin
 
 
 def _rounds_of_a_costly_member(

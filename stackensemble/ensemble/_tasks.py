@@ -127,7 +127,7 @@ class Task:
         with store.lock(self.key):
             if store.folder and (saved := store.load(self.key)):
                 return Result(*saved)
-            with naming_errors(self.name):
+            with naming_errors(self.name), store.for_members():
                 result = self._compute()
             if store.folder and result and result.repeats:
                 store.save(self.key, tuple(result))
@@ -167,9 +167,8 @@ class Task:
                 self.source.get(), training, self.test, self.method
             )
         else:
-            given = {"sample_weight": training.weights, "groups": training.groups}
-            given["strata"] = take(self.strata, training.rows)
-            metadata = {name: values for name, values in given.items() if values is not None}
+            metadata = {"sample_weight": training.weights, "groups": training.groups}
+            metadata["strata"] = take(self.strata, training.rows)
             model = fit_clone(self.estimator, take(self.source, training.rows), target, metadata)
             X = take(self.source, self.test) if len(self.test) else None
         start, scores = time.perf_counter(), np.empty((0, target.n_classes))

@@ -35,8 +35,8 @@ _VALIDATION_ROWS = 2_000
 class SubsetBaggingWrapper(Classifier):
     """Cut the training rows into disjoint stratified subsets, and fit one model on each.
 
-    The models' probabilities are averaged. It trades a little accuracy for smaller fits, which
-    can run side by side.
+    The models' probabilities are averaged, each class's over the models that saw it. It trades a
+    little accuracy for smaller fits, which can run side by side.
 
     Parameters
     ----------
@@ -85,6 +85,7 @@ class SubsetBaggingWrapper(Classifier):
     estimators_: list[Any]
     subsets_: list[np.ndarray]
     weights_: np.ndarray
+    _knows_class_: np.ndarray
     _method_: str
     _member_classes_: np.ndarray
 
@@ -139,12 +140,13 @@ class SubsetBaggingWrapper(Classifier):
             One or more columns, such as other targets. Subsets are stratified on y and these
             together.
         """
-        data = Dataset(X, y, sample_weight, None, strata, Store(self.memory))
+        data = Dataset(X, y, sample_weight, None, strata, Store(self.memory), [self.estimator])
         data.check_learnable()
         member = Member("estimator", self, "auto", data)
         with Runner(data.store, self.n_jobs, self.verbose) as runner:
             fit_members([member], runner, None, search_once=False)
         self.__dict__.update({k: v for k, v in vars(member.model()).items() if k.endswith("_")})
+        self._training_texts_ = data.fingerprints()
         return self
 
     def _as_parts(self, data: Dataset) -> "_Subsets":
@@ -160,8 +162,9 @@ class SubsetBaggingWrapper(Classifier):
         like = Target(self._member_classes_, np.empty(0), self._target_form_)
         models = [("estimator", model, self._method_, None) for model in self.estimators_]
         store = Store(self.memory and self._is_being_scored())
+        weights = self.weights_[:, None] * self._knows_class_
         averages = [
-            _average(ask_models(models, rows, like, store), self._method_, self.weights_, like)
+            _average(ask_models(models, rows, like, store), self._method_, weights, like)
             for rows in in_chunks(X, like.n_classes)
         ]
         return np.concatenate(averages or [np.empty((0, like.n_classes))])
@@ -173,12 +176,12 @@ class SubsetBaggingWrapper(Classifier):
 def _average(
     scores: list[np.ndarray], method: str, weights: np.ndarray, like: Target
 ) -> np.ndarray:
-    """The logits of the weighted mean probability."""
+    """The logits of the weighted mean probability. `weights` has shape (n_parts, n_classes)."""
     chances = [as_probabilities(part.astype(float), method, like.multilabel) for part in scores]
-    mean = np.average(chances, 0, weights)
+    mean = np.einsum("pnk,pk->nk", chances, weights / np.maximum(weights.sum(axis=0), 1e-12))
     if like.multilabel:
         return as_logits(mean, "predict_proba", multilabel=True)
-    return np.log(np.maximum(mean, 1e-12))
+    return np.log(np.maximum(mean / mean.sum(axis=1, keepdims=True), 1e-12))
 
 
 class _Subsets(Whole):
@@ -211,7 +214,7 @@ class _Subsets(Whole):
         """The rows on which a part earns its weight."""
         if self.metric is None:
             return train[:0]
-        copies, train = self.data.copies, self.data.with_weight(train)
+        copies, train = self.data.evidence.duplicates, self.data.with_weight(train)
         unseen = train[~np.isin(copies[train], copies[self.masks[part]])]
         return np.random.default_rng(self.seed).permutation(unseen)[:_VALIDATION_ROWS]
 
@@ -226,11 +229,18 @@ class _Subsets(Whole):
             raise ValueError(f"'scoring' must give weights of at least 0, and gave {scores}.")
         return scores / scores.sum() if scores.any() else np.full(len(scores), 1 / len(scores))
 
+    def _knows_class(self, train: np.ndarray) -> np.ndarray:
+        """Shape (n_parts, n_classes). A part that never saw a class has no vote on it."""
+        target, train = self.data.target, self.data.with_weight(train)
+        knows = np.array([target.take(train[mask[train]]).counts() > 0 for mask in self.masks])
+        return knows | ~knows.any(axis=0)
+
     def merge(self, split: Split, results: list[Result], method: str) -> np.ndarray:
         scores, target = super().merge(split, results, method), self.data.target
         if self.separate:
             return scores
-        logits = _average(list(scores), self.method, self._weights(split, results), target)
+        weights = self._weights(split, results)[:, None] * self._knows_class(split[0])
+        logits = _average(list(scores), self.method, weights, target)
         if method == "predict":
             chosen = Target(target.classes, decide(logits, target.multilabel), target.form)
             return np.where(np.isnan(logits), np.nan, chosen.indicator())[None]
@@ -244,5 +254,6 @@ class _Subsets(Whole):
         wrapper.estimators_ = [result.model for result in results]
         wrapper.subsets_ = [train[mask[train]].astype(np.int32) for mask in self.masks]
         wrapper.weights_ = self._weights(split, results)
+        wrapper._knows_class_ = self._knows_class(train)
         wrapper._method_, wrapper._member_classes_ = self.own_method, wrapper.classes_
         return wrapper

@@ -2,18 +2,34 @@
 
 import math
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.utils.metaestimators import available_if
 
-from .._core.base import align, atomic, clone_member, draw_seed, is_fitted, named_columns, nested
-from .._core.foreign import fit_as_given, fit_keyword, last_step, refuse_regressor
+from .._core.base import (
+    atomic,
+    clone_member,
+    draw_seed,
+    is_fitted,
+    named_columns,
+    nested,
+    share_right,
+    with_index_of,
+)
+from .._core.foreign import (
+    can_be_weighted,
+    end_of_pipelines,
+    fit_clone,
+    labels_for,
+    last_step,
+    predicted_values,
+    refuse_regressor,
+)
 from .._core.params import CLASSIFIER, NONE, SCORING, SEED, Rule
 from .._core.scoring import Metric
-from .._core.splitting import Split
 from .._core.target import Target
 from .._core.validation import (
     as_pandas,
@@ -26,8 +42,9 @@ from .._core.validation import (
 )
 from .._reuse.store import Store
 from ..features.copies import main_text
-from ._dataset import Dataset
+from ._dataset import Dataset, RelabelledSplits
 from ._wrapping import Wrapper, model_has
+from .stacking import StackingXGBClassifier
 
 #: The weights that a teacher's label may get, against 1 for a real one.
 _TRUSTS = (0.0, 0.1, 1.0)
@@ -105,36 +122,40 @@ class DistilledClassifier(Wrapper):
         groups : array of shape (n_rows,), default=None
             Labelled rows of one group are never on both sides of a fold.
         """
-        data = Dataset(X, y, None, groups, None, Store())
+        data = Dataset(X, y, None, groups, None, Store(), [self.teacher, self.student])
         for model in (self.teacher, self.student):
             refuse_regressor(model)
         lesson = _Lesson(data, X_unlabeled, self.teacher, self._template())
         self.trust_ = 0.0
         self.scores_: dict[str, float] = {}
+        folds: list[_Fold] = []
         if len(lesson.unlabelled):
             splits = data.splitter(draw_seed(self.random_state)).k_fold(
                 4, math.ceil(4 * _ENOUGH_SCORED_ROWS / len(data.all))
             )
-            self.trust_ = self._judge(lesson, splits) if splits else 1.0
+            folds = [_Fold(train, test, lesson.teach(train, test)) for train, test in splits]
+            self.trust_ = self._judge(lesson, folds) if folds else 1.0
         guesses = lesson.teach(data.all, data.all[:0]) if self.trust_ else None
-        self.student_ = lesson.learn(data.all, guesses, self.trust_)
-        self.classes_ = data.target.classes
+        self.student_ = lesson.learn(data.all, guesses, self.trust_, folds)
+        self.classes_, self._like_ = data.target.classes, data.target.take(data.all[:0])
         return self
 
-    def _judge(self, lesson: "_Lesson", splits: list[Split]) -> float:
+    def _judge(self, lesson: "_Lesson", folds: list["_Fold"]) -> float:
         metric = Metric(self._scoring(), lesson.data.target)
         metric.check(weighted=False)
         if not metric.needs_only_labels:
             metric = Metric("f1_macro", lesson.data.target)
         answers: dict[Any, list[np.ndarray]] = {key: [] for key in ("teacher", *_TRUSTS)}
-        for train, test in splits:
-            guesses = lesson.teach(train, test)
+        for train, test, guesses in folds:
             answers["teacher"].append(guesses[len(lesson.unlabelled) :])
             for trust in _TRUSTS:
-                answers[trust].append(lesson.ask(lesson.learn(train, guesses, trust), test))
-        truth = lesson.data.target.values[np.concatenate([test for _, test in splits])]
+                answers[trust].append(lesson.ask(lesson.learn(train, guesses, trust, []), test))
+        tested = np.concatenate([fold.test for fold in folds])
+        rows, weights = lesson.data.evidence.take(tested).as_rows(metric.takes_weights)
+        truth = lesson.data.target.values[tested[rows]]
         scores = {
-            key: metric.of_predictions(truth, np.concatenate(a)) for key, a in answers.items()
+            key: metric.of_predictions(truth, np.concatenate(said)[rows], weights)
+            for key, said in answers.items()
         }
         # With few labels more texts usually help, and with many they must show that they do.
         benefit = 0.3 / math.sqrt(len(truth)) - 0.009
@@ -170,7 +191,20 @@ class DistilledClassifier(Wrapper):
 
     def predict(self, X: Any) -> Any:
         """Give the student's labels or tags."""
-        return self._fitted_model().predict(X)
+        if not self._translates:
+            return self._fitted_model().predict(X)
+        return with_index_of(X, self._predicted(X).to_user())
+
+    @property
+    def _translates(self) -> bool:
+        """Whether the student was given y in another form than the user's."""
+        student, like = self._fitted_model(), self._like_
+        if like is None:
+            return False
+        return like.multilabel or labels_for(student, like.classes) is not like.classes
+
+    def _predicted(self, X: Any) -> Target:
+        return replace(self._like_, values=predicted_values(self.student_, X, self._like_))
 
     @available_if(model_has("decision_function"))
     def decision_function(self, X: Any) -> np.ndarray:
@@ -179,7 +213,10 @@ class DistilledClassifier(Wrapper):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Give the share of texts whose label, or whole set of tags, is right."""
-        return self._fitted_model().score(X, y, sample_weight=sample_weight)
+        student = self._fitted_model()
+        if self._like_ is None:
+            return student.score(X, y, sample_weight=sample_weight)
+        return share_right(y, self._predicted(X), sample_weight)
 
     def __getstate__(self) -> dict[str, Any]:
         bare = self.__copy__()
@@ -191,6 +228,13 @@ class DistilledClassifier(Wrapper):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+
+class _Fold(NamedTuple):
+    train: np.ndarray
+    test: np.ndarray
+    #: What `_Lesson.teach` gave for them.
+    guesses: np.ndarray
 
 
 class _Lesson:
@@ -218,20 +262,43 @@ class _Lesson:
         return self.ask(teacher, np.append(self.unlabelled, test))
 
     def ask(self, model: Any, rows: np.ndarray) -> np.ndarray:
-        target = self.data.target
-        blank = np.zeros((len(rows), *target.values.shape[1:]), dtype=target.values.dtype)
-        return align(model.predict(take(self.X, rows)), replace(target, values=blank))[0].values
+        return predicted_values(model, take(self.X, rows), self.data.target)
 
-    def learn(self, train: np.ndarray, guesses: np.ndarray | None, trust: float) -> Any:
-        rows, values, metadata = train, self.data.target.values[train], {}
-        if trust and guesses is not None:
-            step = 1 if fit_keyword(self.student, "sample_weight") else round(1 / trust)
-            rows = np.append(train, self.unlabelled[::step])
-            values = np.concatenate([values, guesses[: len(self.unlabelled) : step]])
-            if trust < 1:
-                metadata["sample_weight"] = np.where(np.arange(len(rows)) < len(train), 1, trust)
-        y = Target(self.data.target.classes, values, self.data.target.form).to_user()
-        return fit_as_given(self.student, take(self.X, rows), y, metadata)
+    def learn(
+        self, train: np.ndarray, guesses: np.ndarray | None, trust: float, folds: list[_Fold]
+    ) -> Any:
+        """Fit a student. `folds` may be given only if `train` is all the labelled rows."""
+        target, groups = self.data.target, self.data.evidence.groups
+        if not trust or guesses is None:
+            return self.data.fit_rows(self.student, self.X, train)
+        step = 1 if can_be_weighted(self.student, target) else round(1 / trust)
+        rows = np.append(train, self.unlabelled[::step])
+
+        def labels(guesses: np.ndarray) -> np.ndarray:
+            return np.concatenate([target.values[train], guesses[: len(self.unlabelled) : step]])
+
+        is_real, metadata = np.arange(len(rows)) < len(train), {}
+        if trust < 1:
+            metadata["sample_weight"] = np.where(is_real, 1, trust)
+        if groups is not None:  # Each unlabelled row is a group of its own.
+            metadata["groups"] = np.append(groups[train], rows[~is_real])
+        # A stack is calibrated on real labels, under teachers that had not seen those.
+        splits = [(np.append(f.train, np.flatnonzero(~is_real)), f.test) for f in folds]
+        cv = RelabelledSplits(splits, [labels(fold.guesses) for fold in folds])
+        student = clone_member(self.student)
+        stack = end_of_pipelines(student)
+        if takes_cv := bool(folds) and _chooses_its_own_folds(stack):
+            stack.set_params(cv=cv)
+        y = replace(target, values=labels(guesses))
+        student = fit_clone(student, take(self.X, rows), y, metadata)
+        if takes_cv:
+            end_of_pipelines(student).set_params(cv="auto")
+        return student
+
+
+def _chooses_its_own_folds(model: Any) -> bool:
+    is_stack = isinstance(model, StackingXGBClassifier)
+    return is_stack and model._cv_is("auto") and model.refit in (True, "auto")
 
 
 def _joined(X: Any, more: Any) -> Any:

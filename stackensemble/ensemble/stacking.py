@@ -39,15 +39,19 @@ from .._core.params import (
     one_of,
 )
 from .._core.scoring import Metric
-from .._core.target import check_class_weight, class_factors
+from .._core.target import check_class_weight, class_factors, probabilities
 from .._reuse.store import Memory, Store
+from ..combining.answers import Answers
 from ..combining.combiner import Combiner, CombinerParams, hopeless_members
-from ..combining.leaderboard import held_out_predictions, leaderboard
+from ..combining.leaderboard import as_frame, held_out_answers, leaderboard
+from ..combining.meta_learner import Branch, MetaLearner
 from ..combining.out_of_fold import OutOfFold, Scores, side_by_side
 from ..combining.trees import import_xgboost, may_use_trees
-from ..features.side_columns import encode_side_columns, fit_side_columns
-from ._dataset import ENOUGH_SCORED_CELLS, ENOUGH_SCORED_ROWS, Dataset
-from ._gathering import gather, warn_of_frozen_leaks
+from ..features.side_columns import MISSING, encode_side_columns, fit_side_columns
+from ..features.text_keys import text_keys
+from ._dataset import ENOUGH_SCORED_CELLS, ENOUGH_SCORED_ROWS, Dataset, RelabelledSplits
+from ._frozen import is_frozen, knows_its_rows, warn_of_frozen_leaks
+from ._gathering import gather
 from ._members import Member, ask_models, in_chunks
 from ._planning import plan_members
 from ._schedule import fit_members, fit_members_in_time
@@ -77,16 +81,19 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
     validation rows. Last, an offset for each class is tuned for ``scoring``. The offsets move
     `decision_function` and `predict`, while `predict_proba` stays calibrated.
 
+    All that is learnt on held-out texts that are new to the members. A text that was repeated in
+    the training rows is also answered from the labels that it had there.
+
     Parameters
     ----------
     estimators : list of (str, classifier or "drop")
         The members: any classifiers or Pipelines that take X.
     cv : "auto", int, float, splitter, list of splits or "in_sample", default="auto"
         How the members' scores are held out. An integer is that many stratified folds, and a
-        float is one hold-out of that share; both keep copies and near-copies of a text together,
-        and respect ``groups``. "auto" is five such folds, of which only enough are run to score
-        50,000 rows. A splitter need not test every row. "in_sample" scores the very rows that
-        were trained on, as the UMSNH system does, which misleads the combiner.
+        float is one hold-out of that share; both respect ``groups``. No split has duplicates or
+        near-duplicates of a text on both sides. "auto" is five such folds, of which only enough
+        are run to score 50,000 rows. A splitter need not test every row. "in_sample" scores the
+        very rows that were trained on, as the UMSNH system does, which misleads the combiner.
     scoring : str or scorer, default="f1_macro"
         What the decision rule is tuned for, and what `leaderboard` reports.
     refit : bool, "auto" or list of str, default=True
@@ -103,7 +110,8 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         does not count. The result then depends on the machine.
     class_weight : dict or "balanced", default=None
         A weight for each class or tag. It multiplies that class's odds, and its rows' weight in
-        tuning the decision rule. The members are fitted without it.
+        tuning the decision rule. The members are fitted without it. For tags, "balanced" changes
+        nothing where the rule is tuned, since their thresholds already balance them.
     features : str or list, default=None
         Numeric, categorical, boolean and date columns of a frame, for the combiner to learn from.
     search_once : bool, default=False
@@ -268,11 +276,12 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
             Passed to the members that are a `SubsetBaggingWrapper`.
         """
         deadline, seed = time.time() + (self.time_limit or math.inf), draw_seed(self.random_state)
-        data = Dataset(X, y, sample_weight, groups, strata, Store(self.memory))
+        models = list(self._active_members().values())
+        data = Dataset(X, y, sample_weight, groups, strata, Store(self.memory), models)
         data.check_learnable()
         params = self._combiner_params(data, seed)
         members = self._plan(data, seed)
-        side = encode_side_columns(data.X, params.side_columns)
+        side = np.maximum(encode_side_columns(data.X, params.side_columns), MISSING)
         collect = partial(
             gather, data=data, side=side, seed=seed, in_sample=self._cv_is("in_sample")
         )
@@ -289,11 +298,17 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
                 members, runner, hopeless if prunes_early else None, self.search_once
             )
         held = collect([member for member in members if member.done])
-        warn_of_frozen_leaks(members, held)
+        frozen = [m for m in members if m.done and is_frozen(m.parts.estimator)]
+        warn_of_frozen_leaks([m.name for m in frozen if not knows_its_rows(m.model())], held)
         finished = held.of(member.name for member in members if member.finished)
 
         self._adopt_classes(data.target)
-        self._combiner_ = Combiner.fit(finished, params, runner.deadline + reserved)
+        deadline = runner.deadline + reserved
+        self._meta_learner_ = MetaLearner.fit(finished, params, deadline)
+        if data.models_read_only_text and not self._cv_is("in_sample"):
+            self._meta_learner_ = self._meta_learner_.remembering(
+                data.corpus().keys, data.target, data.evidence, side, finished, params, deadline
+            )
         self.weights_, self.offsets_ = self._combiner_.shares, self._combiner_.offsets
         self.final_estimator_ = self._combiner_.final and self._combiner_.final.estimator
         if self.final_estimator is not None and self.final_estimator_ is None:
@@ -314,7 +329,8 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         self._member_classes_, self._params_ = self.classes_, params
         self._reports_ = {member.name: member.report() for member in members}
         self._held_out_ = None if self._cv_is("in_sample") else held
-        self._scored_on_ = self._describe_held_out_rows(data)
+        self._scored_on_ = self._describe_held_out_rows(data, params)
+        self._training_texts_ = data.fingerprints()
         return self
 
     def _check_params(self) -> None:
@@ -340,16 +356,26 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         elif self.n_estimators and may_use_trees(target, self.features is not None):
             import_xgboost()  # So that a missing library stops the fit now.
         check_class_weight(self.class_weight, target.classes)
-        Metric(self.scoring, target).check(weighted=weighted)
+        metric = Metric(self.scoring, target)
+        metric.check(weighted=weighted)
+        tune_rule = final is None if self.tune_rule == "auto" else bool(self.tune_rule)
+        # Each tag's tuned threshold already allows for its rarity.
+        is_balanced = target.multilabel and tune_rule and metric.needs_only_labels
+        class_weight = (
+            None if is_balanced and self.class_weight == "balanced" else self.class_weight
+        )
+        columns = fit_side_columns(data.X, as_names(self.features))
         return CombinerParams(
             scoring=self.scoring,
-            tune_rule=final is None if self.tune_rule == "auto" else bool(self.tune_rule),
+            tune_rule=tune_rule,
             final_estimator=final,
             tree_params={name: getattr(self, name) for name in _TREE_RULES} | {"seed": seed},
             weighted=weighted,
             prune=bool(self.prune),
-            class_factors=class_factors(self.class_weight, target, data.weights),
-            side_columns=fit_side_columns(data.X, as_names(self.features)),
+            class_factors=class_factors(class_weight, target, data.weights),
+            side_columns=columns,
+            # In the reports: rows that come later will be beyond the range of these.
+            omitted=[number for number, column in enumerate(columns) if column.is_serial],
         )
 
     def _combiner_seconds(self, data: Dataset, params: CombinerParams) -> float:
@@ -373,14 +399,23 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
             ]
         return plan_members(estimators, methods, refitted, self.cv, data, seed)
 
-    def _describe_held_out_rows(self, data: Dataset) -> str:
-        if not isinstance(self.cv, str | float | int | np.integer):
-            return "the test rows of cv"
-        texts = "recurring texts" if data.texts_recur else "new texts"
-        return texts if data.groups is None else f"{texts} in new groups"
+    def _describe_held_out_rows(self, data: Dataset, params: CombinerParams) -> str:
+        rows = "new texts" if data.groups is None else "new texts in new groups"
+        if not isinstance(self.cv, str | float | int | np.integer | RelabelledSplits):
+            rows = "the test rows of cv"
+        rising = [repr(params.side_columns[number].name) for number in params.omitted]
+        return f"{rows} beyond the range of {', '.join(rising)}" if rising else rows
 
     def _cv_is(self, word: str) -> bool:
         return isinstance(self.cv, str) and self.cv == word
+
+    @property
+    def _combiner_(self) -> Combiner:
+        return self._meta_learner_.branches[0].combiner
+
+    @property
+    def _reported_branch(self) -> Branch:
+        return self._meta_learner_.branch_without(self._params_.omitted)
 
     @property
     def named_estimators_(self) -> Bunch:
@@ -415,16 +450,23 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
             scores = iter(ask_models(models, rows, like, store))
             yield {name: np.array([next(scores) for _ in parts[name]]) for name in parts}, rows
 
-    def _decision_scores(self, X: Any) -> np.ndarray:
-        columns = self._params_.side_columns
-        logits = [
-            self._combiner_.logits(scores, encode_side_columns(rows, columns))
-            for scores, rows in self._member_scores(X)
-        ]
-        return np.concatenate(logits or [np.empty((0, len(self.classes_)))]) + self.offsets_
+    def _logits_and_offsets(self, X: Any) -> np.ndarray:
+        """Shape (2, n_rows, n_classes)."""
+        learner, columns = self._meta_learner_, self._params_.side_columns
+        parts = [np.empty((2, 0, len(self.classes_)))]
+        for scores, rows in self._member_scores(X):
+            keys = None if learner.memory is None else text_keys(rows)
+            parts.append(learner.predict(scores, encode_side_columns(rows, columns), keys))
+        return np.concatenate(parts, axis=1)
 
-    def _to_logits(self, scores: np.ndarray) -> np.ndarray:
-        return scores - self.offsets_
+    def _decision_scores(self, X: Any) -> np.ndarray:
+        return self._logits_and_offsets(X).sum(axis=0)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Give the probability of each class or tag, in the order of ``classes_``."""
+        self._require_fitted()
+        self._check_column_name(X)
+        return probabilities(self._logits_and_offsets(X)[0], self._multilabel)
 
     def transform(self, X: Any) -> np.ndarray:
         """Give the members' scores side by side, in the order of `get_feature_names_out`."""
@@ -462,10 +504,14 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
             ``score_high``, a 95% bootstrap interval; ``loss_without``, what the stack's score
             loses without the member; ``weight``, its share of the blend; ``fit_seconds``, over
             all its fits; ``predict_ms``, for one text in a batch; ``kept``; ``rows``, how many
-            were scored; ``scored_on``, what kind they were; and ``cut``, the work left undone.
+            were scored; ``scored_on``, what kind they were; ``cut``, the work left undone; and
+            ``score_repeated``. ``score`` is for new texts. ``score_repeated`` is the stack's for
+            texts that were repeated in the training rows, or NaN if none was.
         """
         held = self._require_held_out()
-        return leaderboard(held, self._params_, self._combiner_, self._reports_, self._scored_on_)
+        return leaderboard(
+            held, self._params_, self._reported_branch, self._reports_, self._scored_on_
+        )
 
     def held_out_predictions(self) -> pd.DataFrame:
         """Give the stack's answer for each training row that it held out. No member is refitted.
@@ -477,10 +523,14 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
             the probability of ``predicted``; ``label_proba``, that of ``label``; and one for
             each class, with its probability. For tags, the first four speak of the whole set.
         """
-        held = self._require_held_out()
-        if held.positions is None:
+        answers, positions = self._held_out_answers()
+        if positions is None:
             raise ValueError("This model was saved without its rows' positions. Fit it again.")
-        return held_out_predictions(held, self._params_, self._combiner_)
+        return as_frame(answers, positions)
+
+    def _held_out_answers(self) -> tuple[Answers, np.ndarray | None]:
+        held = self._require_held_out()
+        return held_out_answers(held, self._params_, self._reported_branch.combiner)
 
     def _require_held_out(self) -> OutOfFold:
         self._require_fitted()

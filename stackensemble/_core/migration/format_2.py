@@ -57,9 +57,47 @@ def _keep_wrapped_table(encoder: Attributes) -> None:
     encoder["table_scales"] = share(encoder["table_scales"]["array"] / np.float32(scale))
 
 
+def _bagging(state: Attributes) -> None:
+    state["_knows_class_"] = np.ones((len(state["estimators_"]), len(state["classes_"])), bool)
+
+
+def _side_column(column: Attributes) -> None:
+    """Categories were compared as they were written, and times were read in UTC."""
+    column |= {"format": None, "bounds": None, "knows_missing": True, "is_serial": False}
+    if column["kind"] == "category":
+        column["kind"] = "verbatim"
+    elif column["kind"] == "number":
+        column["format"] = record("number format", decimal=".", unit="")
+    else:
+        column["format"] = record("date format", day_first=None, timezone="UTC")
+
+
 def _stack(state: Attributes) -> None:
     for blend in records(state, "blend"):
         blend["slope_above_ceiling"] = 4.0
+    for target in records(state, "target"):
+        target["ranks"] = None
+    for column in records(state, "side column"):
+        _side_column(column)
+    for held in records(state, "out of fold"):
+        copies, weights = held.pop("copies"), held.pop("sample_weight")
+        weights = weights if state["_params_"]["weighted"] else None
+        held["evidence"] = record(
+            "evidence", duplicates=copies, pieces=copies, groups=None, sample_weight=weights
+        )
+    state["_params_"]["omitted"] = []
+    branch = record(
+        "branch", omitted=[], combiner=state.pop("_combiner_"), repeat_rule=None, repeated=None
+    )
+    state["_meta_learner_"] = record("meta-learner", branches=[branch], memory=None)
+
+
+def _rejecting(state: Attributes) -> None:
+    state["_repeated_"], state["repeated_threshold_"] = None, state["threshold_"]
+
+
+def _distilled(state: Attributes) -> None:
+    state["_like_"] = None  # Its student was given y as the user wrote it.
 
 
 _FITTED = {
@@ -67,5 +105,8 @@ _FITTED = {
     "NBSVMClassifier": _svm,
     "FastTextClassifier": _fasttext,
     "FineTunedBertClassifier": _fine_tuned,
+    "RejectOptionClassifier": _rejecting,
+    "DistilledClassifier": _distilled,
+    "SubsetBaggingWrapper": _bagging,
     "StackingXGBClassifier": _stack,
 }
