@@ -25,7 +25,7 @@ from ..features.side_columns import MISSING, SideColumn
 from .blend import Blend
 from .decision_rule import fit_offsets, lift_single_rows
 from .out_of_fold import OutOfFold, Scores, side_by_side, stack_logits
-from .side_effects import fit_side_effects
+from .side_effects import Validation, fit_side_effects
 from .trees import fit_trees, may_use_trees, tree_inputs, tree_logits
 
 _FEWEST_ROWS_TO_PRUNE = 50
@@ -203,9 +203,10 @@ class Combiner(Record, tag="combiner"):
     def _with_refinements(self, held: OutOfFold, params: CombinerParams, deadline: float) -> Self:
         target, weights, columns = held.target, held.weights, params.side_columns
         combiner, (side, folds) = self, params.usable_side(held.side, held.folds)
+        rows = Validation(weights, folds, held.evidence.duplicates)
         if columns and weights.any():
             margin = self.logits(held.scores, side)
-            effects = fit_side_effects(margin, target, weights, folds, side, columns)
+            effects = fit_side_effects(margin, target, rows, side, columns)
             combiner = replace(self, side_effects=effects)
         wanted = params.tree_params["n_estimators"] and may_use_trees(target, bool(columns))
         # Trees would learn that a class without rows here never occurs.
@@ -215,10 +216,8 @@ class Combiner(Record, tag="combiner"):
         logits = stack_logits(held.scores, self.methods, stage.members, target.multilabel)
         margin = combiner.logits(held.scores, side)
         inputs = tree_inputs(stage.blend.standardise(logits), margin, side, target.multilabel)
-        validation, is_ordered = folds == folds.min(), [column.is_ordered for column in columns]
-        trees = fit_trees(
-            inputs, margin, target, weights, validation, is_ordered, params.tree_params, deadline
-        )
+        is_ordered = [column.is_ordered for column in columns]
+        trees = fit_trees(inputs, margin, target, rows, is_ordered, params.tree_params, deadline)
         return replace(combiner, trees=trees)
 
     def _with_final(self, held: OutOfFold, params: CombinerParams) -> tuple[Self, OutOfFold]:

@@ -12,6 +12,9 @@ from .._core.persistence import Record
 from .._core.target import Target
 from ..features.vocabulary import Vocabulary
 
+#: The weight of a prior, in rows: beside labels that all agree, and beside labels that differ.
+PriorRows = tuple[float, float]
+
 #: The values that are tried for the weight of the prior, in rows.
 _PRIOR_ROWS = np.logspace(-4, 5, 28)
 #: How far its logarithm is expected to be from 0, before the rows have spoken.
@@ -26,9 +29,15 @@ class Counts(NamedTuple):
     by_class: np.ndarray  # (n_rows, n_classes)
     total: np.ndarray  # (n_rows, 1)
 
-    def posterior(self, prior: np.ndarray, prior_rows: float) -> np.ndarray:
+    @property
+    def is_unanimous(self) -> np.ndarray:
+        """Whether all the rows of each text agree, in shape (n_rows,)."""
+        return (np.minimum(self.by_class, self.total - self.by_class) < 1e-9).all(axis=1)
+
+    def posterior(self, prior: np.ndarray, prior_rows: PriorRows) -> np.ndarray:
         """The probabilities, if the `prior` probabilities count for so many rows."""
-        return (self.by_class + prior_rows * prior) / (self.total + prior_rows)
+        weight = np.where(self.is_unanimous, *prior_rows)[:, None]
+        return (self.by_class + weight * prior) / (self.total + weight)
 
 
 class LeftOut(NamedTuple):
@@ -40,17 +49,19 @@ class LeftOut(NamedTuple):
     target: Target
     evidence: Evidence
 
-    def best_prior_rows(self, prior: np.ndarray, usable: np.ndarray | slice = slice(None)) -> float:
-        """The weight of the `prior` under which these rows' own labels are likeliest."""
-        truth, weights = self.target.indicator()[usable], self.evidence.weights[usable]
+    def best_prior_rows(self, prior: np.ndarray, usable: np.ndarray | bool = True) -> PriorRows:
+        """The weights of the `prior` under which these rows' own labels are likeliest."""
+        truth, is_unanimous = self.target.indicator(), self.counts.is_unanimous
+        weights = np.array([is_unanimous, ~is_unanimous]) * self.evidence.weights * usable
 
-        def log_posterior(prior_rows: float) -> float:
-            chances = self.counts.posterior(prior, prior_rows)[usable]
+        def log_posteriors(prior_rows: float) -> np.ndarray:
+            chances = self.counts.posterior(prior, (prior_rows, prior_rows))
             chances = np.where(truth, chances, 1 - chances if self.target.multilabel else 1)
-            likelihood = weights @ np.log(np.maximum(chances, 1e-300)).sum(axis=1)
-            return likelihood - (np.log(prior_rows) / _SPREAD_OF_LOG_PRIOR_ROWS) ** 2 / 2
+            likelihoods = weights @ np.log(np.maximum(chances, 1e-300)).sum(axis=1)
+            return likelihoods - (np.log(prior_rows) / _SPREAD_OF_LOG_PRIOR_ROWS) ** 2 / 2
 
-        return float(max(_PRIOR_ROWS, key=log_posterior))
+        unanimous, mixed = _PRIOR_ROWS[np.argmax(list(map(log_posteriors, _PRIOR_ROWS)), axis=0)]
+        return float(unanimous), float(mixed)
 
 
 @dataclass(frozen=True)
@@ -67,17 +78,24 @@ class LabelCounts(Record, tag="label counts"):
 
     @classmethod
     def fit(
-        cls, keys: np.ndarray, target: Target, evidence: Evidence
+        cls, keys: np.ndarray, target: Target, evidence: Evidence, cells: np.ndarray | None = None
     ) -> tuple[Self, LeftOut] | tuple[None, None]:
         """Count the texts that are in two rows or more; with groups, in two groups or more.
 
-        A group has one vote on a text, however often it repeats it.
+        A group has one vote on a text, however often it repeats it. So do rows that share
+        their `cells` (a hash of the amounts or dates beside the text), if its other rows differ.
         """
         weights = np.ones(len(keys)) if evidence.sample_weight is None else evidence.sample_weight
         rows = np.flatnonzero(weights)
         rows = rows[pd.Series(keys[rows]).duplicated(keep=False)]
         group_of = rows if evidence.groups is None else evidence.groups[rows]
         distinct, text_of = np.unique(keys[rows], return_inverse=True)
+        if evidence.groups is None and cells is not None:
+            by_text = pd.DataFrame({"row": rows, "text": text_of, "cells": cells[rows]})
+            varies = by_text.groupby("text")["cells"].transform("nunique") > 1
+            group_of = np.where(
+                varies, by_text.groupby(["text", "cells"]).row.transform("min"), rows
+            )
         voters, voter_of = np.unique(text_of * len(keys) + group_of, return_inverse=True)
         is_repeated = np.bincount(voters // len(keys), minlength=len(distinct)) > 1
         kept = is_repeated[text_of]
@@ -101,6 +119,6 @@ class LabelCounts(Record, tag="label counts"):
         )
         # Given its text, each voter's label is new evidence.
         of_voters = Evidence(voter_of, voter_of, None, weights[rows])
-        cells = table.data, table.indices, table.indptr
+        arrays = table.data, table.indices, table.indptr
         left_out = LeftOut(rows, places, others, target.take(rows), of_voters)
-        return cls(Vocabulary(distinct[is_repeated]), cells, totals), left_out
+        return cls(Vocabulary(distinct[is_repeated]), arrays, totals), left_out

@@ -75,7 +75,7 @@ def leaderboard(
 
 
 def _score(answers: Answers | None, params: CombinerParams) -> float:
-    if answers is None:
+    if answers is None or np.count_nonzero(answers.truth.counts()) < 2:
         return np.nan
     metric = Metric(params.scoring, answers.truth)
     rows, weights = answers.evidence.as_rows(metric.takes_weights)

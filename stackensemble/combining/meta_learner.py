@@ -5,9 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from .._core.evidence import Evidence
 from .._core.persistence import Record
-from .._core.target import Target
 from ..features.side_columns import BEYOND, MISSING, columns_to_do_without
 from .answers import Answers
 from .combiner import Combiner, CombinerParams, cross_combine
@@ -110,18 +108,15 @@ class MetaLearner(Record, tag="meta-learner"):
 
     def remembering(
         self,
+        labels: LabelCounts,
+        left_out: LeftOut,
         keys: np.ndarray,
-        target: Target,
-        evidence: Evidence,
         side: np.ndarray,
         held: OutOfFold,
         params: CombinerParams,
         deadline: float,
     ) -> Self:
-        """With a memory of the repeated texts. The first four arguments are of all the rows."""
-        labels, left_out = LabelCounts.fit(keys, target, evidence)
-        if labels is None or left_out is None:
-            return self
+        """With a memory of the repeated texts. `keys` and `side` are of all the training rows."""
         main = self.branches[0].combiner
         held = held.of(main.methods)
         places = labels.texts.find(keys[held.positions])

@@ -15,8 +15,8 @@ from .._core.splitting import assign_folds
 from .._core.target import probabilities
 from ..features.side_columns import MISSING
 from .combiner import CombinerParams
-from .label_counts import Counts, LeftOut
-from .side_effects import fit_side_effects
+from .label_counts import Counts, LeftOut, PriorRows
+from .side_effects import Validation, fit_side_effects
 from .trees import fit_trees, may_use_trees, side_inputs, tree_logits
 
 #: The trees can tell apart the commonest texts, if these have so many rows.
@@ -30,15 +30,15 @@ class RepeatRule(Record, tag="repeat rule"):
 
     Attributes
     ----------
-    prior_rows : float
-        How many rows the combiner's probabilities count for.
+    prior_rows : pair of float
+        How many rows the combiner's probabilities count for, as in `Counts.posterior`.
     common : ndarray
         The places of the texts that the trees can tell apart, sorted.
     side_effects, trees
         What the side columns add for repeated texts, as the amount of a "card payment" does.
     """
 
-    prior_rows: float
+    prior_rows: PriorRows
     common: np.ndarray
     side_effects: dict[int, np.ndarray] = field(default_factory=dict)
     trees: bytes | None = None
@@ -81,7 +81,7 @@ class RepeatRule(Record, tag="repeat rule"):
         of the text.
         """
         tags, places = left_out.target.multilabel, left_out.places
-        usable = is_held_out if is_held_out.any() else slice(None)
+        usable = is_held_out | ~is_held_out.any()
         sizes = np.bincount(places)
         common = np.argsort(-sizes, kind="stable")[:_MOST_TEXTS_FOR_TREES]
         plain = cls(
@@ -111,9 +111,10 @@ class RepeatRule(Record, tag="repeat rule"):
         deadline: float,
     ) -> Self:
         target, places, columns = left_out.target, left_out.places, params.side_columns
-        folds = assign_folds(target.strata(), left_out.evidence.units, _FOLDS, 0)
-        side, folds = params.usable_side(side, folds)
-        effects = fit_side_effects(margin, target, weights, folds, side, columns)
+        copies = left_out.evidence.units
+        side, folds = params.usable_side(side, assign_folds(target.strata(), copies, _FOLDS, 0))
+        rows = Validation(weights, folds, copies)
+        effects = fit_side_effects(margin, target, rows, side, columns)
         rule = replace(self, side_effects=effects)
         if not (params.tree_params["n_estimators"] and may_use_trees(target, True)):
             return rule
@@ -121,8 +122,7 @@ class RepeatRule(Record, tag="repeat rule"):
             self._tree_inputs(places, side),
             rule._refined(margin, places, side),
             target,
-            weights,
-            folds == folds.min(),
+            rows,
             [*(column.is_ordered for column in columns), False],
             params.tree_params,
             deadline,

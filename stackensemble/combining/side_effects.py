@@ -1,6 +1,9 @@
 """What the columns beside the text add to the logits: a vector for each level of each column."""
 
+from typing import NamedTuple
+
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from .._core.target import Target, log_losses, probabilities
@@ -10,16 +13,29 @@ _PENALTIES = (8.0, 1.5, 0.3)
 _COARSE_BINS = 8
 
 
+class Validation(NamedTuple):
+    """How to test a refinement on some rows. Each array has shape (n_rows,)."""
+
+    weights: np.ndarray
+    folds: np.ndarray
+    #: A number that a row shares with its copies, which are no further proof.
+    duplicates: np.ndarray
+
+    def is_beyond_noise(self, gains: np.ndarray, rows: np.ndarray | slice = slice(None)) -> bool:
+        """Whether the weighted mean of some rows' gains is over two standard errors."""
+        totals = np.bincount(pd.factorize(self.duplicates[rows])[0], self.weights[rows] * gains)
+        return bool(len(totals) and totals.mean() > 2 * totals.std() / np.sqrt(len(totals)))
+
+
 def fit_side_effects(
     logits: np.ndarray,
     target: Target,
-    weights: np.ndarray,
-    folds: np.ndarray,
+    validation: Validation,
     side: np.ndarray,
     columns: list[SideColumn],
 ) -> dict[int, np.ndarray]:
     """By column, effects of shape (n_levels, n_classes), if they help other folds beyond noise."""
-    effects = {}
+    effects, (weights, folds, _) = {}, validation
     for number, column in enumerate(columns):
         groups = _groups(side[:, number], column)
         levels, before = groups[side[:, number]], log_losses(logits, target)
@@ -29,21 +45,16 @@ def fit_side_effects(
             for fold in np.unique(folds):
                 table = _fit(logits, target, weights * (folds != fold), levels, penalty, 3)
                 tried[folds == fold] += table[levels[folds == fold]]
-            gains[penalty] = weights * (before - log_losses(tried, target))
-            if gains[penalty].sum() <= 0:
+            gains[penalty] = before - log_losses(tried, target)
+            if weights @ gains[penalty] <= 0:
                 break
-        penalty = max(gains, key=lambda penalty: gains[penalty].sum())
-        if is_beyond_noise(gains[penalty]):
+        penalty = max(gains, key=lambda penalty: weights @ gains[penalty])
+        if validation.is_beyond_noise(gains[penalty]):
             table = np.zeros((groups.max() + 1, target.n_classes))
             table[: levels.max() + 1] = _fit(logits, target, weights, levels, penalty, 12)
             effects[number] = table[groups]
             logits = logits + table[levels]
     return effects
-
-
-def is_beyond_noise(gains: np.ndarray) -> bool:
-    """Whether the mean of some rows' gains is over two standard errors."""
-    return bool(len(gains) and gains.mean() > 2 * gains.std() / np.sqrt(len(gains)))
 
 
 def _groups(levels: np.ndarray, column: SideColumn) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 from .._core.target import Target, log_losses
 from .._reuse.store import keep_loaded
 from ..features.side_columns import MISSING, N_BINS
-from .side_effects import is_beyond_noise
+from .side_effects import Validation
 
 #: Each class costs a tree a round, and with many classes the blend is not improved on.
 MOST_CLASSES_FOR_TREES = 20
@@ -67,17 +67,17 @@ def fit_trees(
     inputs: np.ndarray,
     margin: np.ndarray,
     target: Target,
-    weights: np.ndarray,
-    is_validation: np.ndarray,
+    rows: Validation,
     is_ordered: list[bool],
     params: dict[str, Any],
     deadline: float,
 ) -> bytes | None:
     """The booster in XGBoost's stable format, or None unless it beats the blend beyond noise.
 
-    `is_ordered` describes the side columns, which are the last of the `inputs`.
+    `is_ordered` describes the side columns, which are the last of the `inputs`. The first
+    fold of `rows` is held out.
     """
-    params = dict(params)
+    params, weights, is_validation = dict(params), rows.weights, rows.folds == rows.folds.min()
     rounds, patience = params.pop("n_estimators"), params.pop("early_stopping_rounds")
     fewest = min(weights[is_validation].sum(), weights[~is_validation].sum())
     if time.time() > deadline or fewest < _FEWEST_VALIDATION_ROWS:
@@ -91,15 +91,15 @@ def fit_trees(
     kinds = ["q"] * (inputs.shape[1] - len(is_ordered)) + ["q" if o else "c" for o in is_ordered]
     train, validation = (
         xgboost.DMatrix(
-            inputs[rows],
-            target.values[rows],
-            weight=weights[rows],
-            base_margin=margin[rows],
+            inputs[mask],
+            target.values[mask],
+            weight=weights[mask],
+            base_margin=margin[mask],
             feature_types=kinds,
             enable_categorical=True,
             nthread=1,
         )
-        for rows in (~is_validation, is_validation)
+        for mask in (~is_validation, is_validation)
     )
     params |= {"nthread": 1, "max_bin": 2 * N_BINS if is_ordered else 64}
     if target.multilabel:
@@ -117,7 +117,7 @@ def fit_trees(
     booster = booster[: int(booster.attr("best_iteration") or 0) + 1]
     truth, after = target.take(is_validation), booster.predict(validation, output_margin=True)
     gains = log_losses(margin[is_validation], truth) - log_losses(after.astype(float), truth)
-    helps = is_beyond_noise(weights[is_validation] * gains)
+    helps = rows.is_beyond_noise(gains, is_validation)
     return bytes(booster.save_raw("ubj")) if helps else None
 
 

@@ -10,7 +10,7 @@ from .._core.evidence import Evidence
 from .._core.persistence import Record
 from .._core.target import Target
 from .._core.validation import check_rows, is_frame, join_columns, read_texts
-from ..combining.label_counts import LabelCounts
+from ..combining.label_counts import LabelCounts, PriorRows
 from ..features.text_keys import text_keys
 from ._dataset import Dataset
 
@@ -55,7 +55,7 @@ class RepeatedTexts(Record, tag="repeated texts of a router"):
         Those of a frame that hold the text.
     shares : ndarray of shape (n_classes,)
         The share of each class among their rows.
-    prior_rows : float or None
+    prior_rows : pair of float, or None
         How many rows those shares count for, beside a text's own labels. None if the model's
         own confidence is used instead.
     """
@@ -63,7 +63,7 @@ class RepeatedTexts(Record, tag="repeated texts of a router"):
     labels: LabelCounts
     columns: list[Any]
     shares: np.ndarray
-    prior_rows: float | None
+    prior_rows: PriorRows | None
 
     @classmethod
     def fit(

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 
 from .._core.base import Classifier, atomic, draw_seed, keep_pretrained
@@ -30,13 +31,16 @@ from ._schedule import fit_members
 from ._tasks import Result, Runner
 
 _VALIDATION_ROWS = 2_000
+#: The largest share of the rows that rare classes may have, and still be kept whole.
+_MOST_RARE_ROWS = 0.2
 
 
 class SubsetBaggingWrapper(Classifier):
     """Cut the training rows into disjoint stratified subsets, and fit one model on each.
 
-    The models' probabilities are averaged, each class's over the models that saw it. It trades a
-    little accuracy for smaller fits, which can run side by side.
+    The models' probabilities are averaged, each class's over the models that saw it. A class with
+    fewer rows than there are subsets goes whole into one. Bagging trades a little accuracy for
+    smaller fits, which can run side by side.
 
     Parameters
     ----------
@@ -201,8 +205,15 @@ class _Subsets(Whole):
             self.metric.check(weighted=data.weights is not None)
         self.own_method = self.method = pick_method(wrapper.estimator, PROBABILITIES_FIRST)
         strata = data.target.strata()
-        strata = strata if data.strata is None else strata * len(data.all) + data.strata
-        subset_of = assign_folds(strata, data.all, wrapper.n_subsets, self.seed)
+        # A class that cannot be in every subset stays whole, since one row teaches little. That
+        # needs common classes, against which each subset's scores for it are comparable.
+        is_rare = np.bincount(strata)[strata] < wrapper.n_subsets
+        is_rare &= is_rare.mean() < _MOST_RARE_ROWS
+        if data.strata is not None:
+            strata = np.where(is_rare, 0, data.strata) + strata * len(data.all)
+        units = np.where(is_rare, -1 - strata, data.all)
+        strata = pd.factorize(strata, sort=True)[0]
+        subset_of = assign_folds(strata, units, wrapper.n_subsets, self.seed)
         self.masks = [subset_of == subset for subset in range(wrapper.n_subsets)]
 
     def part_method(self, method: str) -> str:

@@ -43,14 +43,19 @@ from .._core.target import check_class_weight, class_factors, probabilities
 from .._reuse.store import Memory, Store
 from ..combining.answers import Answers
 from ..combining.combiner import Combiner, CombinerParams, hopeless_members
+from ..combining.label_counts import LabelCounts
 from ..combining.leaderboard import as_frame, held_out_answers, leaderboard
 from ..combining.meta_learner import Branch, MetaLearner
 from ..combining.out_of_fold import OutOfFold, Scores, side_by_side
 from ..combining.trees import import_xgboost, may_use_trees
-from ..features.side_columns import MISSING, encode_side_columns, fit_side_columns
+from ..features.side_columns import (
+    MISSING,
+    encode_side_columns,
+    fit_side_columns,
+    hash_measurements,
+)
 from ..features.text_keys import text_keys
 from ._dataset import ENOUGH_SCORED_CELLS, ENOUGH_SCORED_ROWS, Dataset, RelabelledSplits
-from ._frozen import is_frozen, knows_its_rows, warn_of_frozen_leaks
 from ._gathering import gather
 from ._members import Member, ask_models, in_chunks
 from ._planning import plan_members
@@ -298,17 +303,18 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
                 members, runner, hopeless if prunes_early else None, self.search_once
             )
         held = collect([member for member in members if member.done])
-        frozen = [m for m in members if m.done and is_frozen(m.parts.estimator)]
-        warn_of_frozen_leaks([m.name for m in frozen if not knows_its_rows(m.model())], held)
         finished = held.of(member.name for member in members if member.finished)
 
         self._adopt_classes(data.target)
         deadline = runner.deadline + reserved
         self._meta_learner_ = MetaLearner.fit(finished, params, deadline)
         if data.models_read_only_text and not self._cv_is("in_sample"):
-            self._meta_learner_ = self._meta_learner_.remembering(
-                data.corpus().keys, data.target, data.evidence, side, finished, params, deadline
-            )
+            keys, cells = data.corpus().keys, hash_measurements(data.X, params.side_columns)
+            labels, left_out = LabelCounts.fit(keys, data.target, data.evidence, cells)
+            if labels is not None and left_out is not None:
+                self._meta_learner_ = self._meta_learner_.remembering(
+                    labels, left_out, keys, side, finished, params, deadline
+                )
         self.weights_, self.offsets_ = self._combiner_.shares, self._combiner_.offsets
         self.final_estimator_ = self._combiner_.final and self._combiner_.final.estimator
         if self.final_estimator is not None and self.final_estimator_ is None:
@@ -506,7 +512,7 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
             all its fits; ``predict_ms``, for one text in a batch; ``kept``; ``rows``, how many
             were scored; ``scored_on``, what kind they were; ``cut``, the work left undone; and
             ``score_repeated``. ``score`` is for new texts. ``score_repeated`` is the stack's for
-            texts that were repeated in the training rows, or NaN if none was.
+            texts that were repeated in the training rows, if those have two classes or more.
         """
         held = self._require_held_out()
         return leaderboard(

@@ -66,17 +66,14 @@ def detect_kinds(cells: pd.Index, counts: np.ndarray) -> tuple[tuple[str, ...], 
         raise ValueError(f"it mixes currencies, as in {examples}. Convert them to one.")
     numbers = numbers[np.isfinite(numbers)]
     is_whole = not (numbers % 1).any()
-    if is_whole and np.abs(numbers).max(initial=0) > _LARGEST_EXACT and not _are_times(numbers):
+    is_long = np.abs(numbers).max(initial=0) > _LARGEST_EXACT
+    # Nanoseconds since 1970 are as long, but they are whole seconds or they seldom recur.
+    if is_long and (numbers % 10**9).any() and 2 * len(cells) < counts.sum():
         return ("code",), written
     recur = is_whole and len(cells) * _ROWS_OF_A_CODE < counts.sum()
     if recur and len(cells) <= _FEW_NUMBERS:
         return ("code",) if is_text.any() else ("number",), written
     return ("number", "code") if recur or is_unread.sum() > 1 else ("number",), written
-
-
-def _are_times(numbers: np.ndarray) -> bool:
-    """Nanoseconds since 1970 are large too, but do not differ only in their last digits."""
-    return units_a_second(numbers.max()) is not None and not (numbers % 2**9).any()
 
 
 def read_numbers(cells: pd.Index, written: NumberFormat, typical: float) -> np.ndarray:

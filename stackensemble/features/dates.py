@@ -15,6 +15,7 @@ LOCAL = "local"
 
 _YEAR_FIRST = re.compile(r"(\d{4})([-/.])(\d\d?)\2(\d\d?)(?=$|[ T])|\d{4}[-/](?:0\d|1[0-2])$")
 _YEAR_LAST = re.compile(r"(?!\d\.\d\d?\.\d\d$)(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?=$|[ T,])")
+_COMPACT = re.compile(r"((?:19|20)\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(?:\.0)?")
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _NAMED = re.compile(rf"(?=.*\b(?:{_MONTHS}))(?=.*(?:\d{{4}}|\d\D+\d))", re.IGNORECASE)
 _NAMED_IN_ANY_LANGUAGE = re.compile(r"\d\d?\.? (?:de )?[^\W\d]{3,}\.? (?:de )?(?:19|20)\d\d\b")
@@ -100,6 +101,8 @@ class DateFormat(Record, tag="date format"):
 
     def _split(self, cell: Any) -> tuple[str | None, float]:
         """A text that pandas can read in only one way, or None; and its offset in minutes."""
+        if compact := _COMPACT.fullmatch(str(cell).strip()):
+            return "-".join(compact.groups()), np.nan
         if isinstance(cell, str) and cell.strip().isdecimal() and units_a_second(float(cell)):
             cell = float(cell)
         if pd.api.types.is_number(cell):
@@ -136,6 +139,8 @@ _CONVERT = "Convert the column with pd.to_datetime."
 
 
 def looks_like_a_date(cell: Any) -> bool:
+    if _COMPACT.fullmatch(str(cell).strip()):  # pandas loads 20240531 as a number.
+        return True
     if not isinstance(cell, str):
         return isinstance(cell, datetime.date | np.datetime64)
     if match := _YEAR_LAST.match(text := cell.strip()):

@@ -19,6 +19,7 @@ MOST_CELLS = 0.9
 _CLOCK = re.compile(
     r"(-?\d+ days?,? \+?)?(\d{1,3}:[0-5]\d)(:[0-5]\d(?:\.\d+)?)? ?([ap]\.?m\.?)?", re.I
 )
+_SIGNS = str.maketrans("−٫٬", "-.,")  # The minus sign, and the two Arabic separators.
 # A word before the number needs a space, or it is more likely a code such as A12.
 _UNIT = re.compile(r"^[^\W\d]+\.?(?= )|(?<=[\d ])[^\W\d]+\.?$")
 
@@ -91,7 +92,7 @@ def currencies(text: str) -> set[str]:
 
 
 def _without_symbols(text: str) -> str:
-    text = unicodedata.normalize("NFKC", text).replace("−", "-")
+    text = unicodedata.normalize("NFKC", text).translate(_SIGNS)
     for symbol in {"%", *currencies(text)}:
         text = text.replace(symbol, " ")
     return " ".join(text.split())

@@ -198,6 +198,14 @@ def encode_side_columns(X: Any, columns: list[SideColumn]) -> np.ndarray:
     return side
 
 
+def hash_measurements(X: Any, columns: list[SideColumn]) -> np.ndarray | None:
+    """A hash of each row's cells in the columns with so many values that few rows share one."""
+    fine = [c.name for c in columns if c.is_ordered and c.n_levels > N_BINS / 2]
+    if not fine:
+        return None
+    return pd.util.hash_pandas_object(as_pandas(X)[fine].astype(str), index=False).to_numpy()
+
+
 def columns_to_do_without(columns: list[SideColumn]) -> list[list[int]]:
     """Growing sets of the columns in which a new row may be `BEYOND`, the likeliest first."""
     bounded = [number for number, column in enumerate(columns) if column.bounds]
