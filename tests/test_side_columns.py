@@ -1,0 +1,195 @@
+"""However a column beside the text is written, it gives the clean result or an error."""
+
+import io
+import pickle
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from support import Topics
+
+import stackensemble as se
+from stackensemble.features.side_columns import encode_side_columns, fit_side_columns
+
+N = 600
+_random = np.random.default_rng(0)
+PRICES = pd.Series(_random.integers(100, 500_000, N) / 100)
+DAYS = pd.Series(pd.Timestamp("2024-01-01") + pd.to_timedelta(_random.integers(700, size=N), "D"))
+TIMES = DAYS + pd.to_timedelta(_random.integers(24 * 60, size=N), "min")
+TOKYO = TIMES.dt.tz_localize("Asia/Tokyo")
+EPOCH = (TIMES - pd.Timestamp(0)).dt.total_seconds().astype(int)
+FLAGS = pd.Series(_random.random(N) < 0.5)
+CODES = pd.Series(_random.integers(2100, 2130, N))
+
+
+def levels(column, new=None):
+    """The level of each new row in each view, after a fit on the column."""
+    views = fit_side_columns(pd.DataFrame({"c": column}), ["c"])
+    return encode_side_columns(pd.DataFrame({"c": column if new is None else new}), views)
+
+
+def assert_same_partition(first, second):
+    assert pd.factorize(first)[0].tolist() == pd.factorize(second)[0].tolist()
+
+
+def european(price):
+    return f"{price:,.2f}".translate(str.maketrans(",.", ".,"))
+
+
+def with_cell(column, cell):
+    return column.astype(object).mask(column.index == 3, cell)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        *(f.format for f in ["{:,.2f}", "${:,.2f}", "{:.2f}%", "{} kg", "Rs. {:,.2f}", "USD {}"]),
+        "R$ {:.2f}".format,
+        " {:.6e} ".format,
+        european,
+        lambda price: f"{european(price)}\xa0€",
+        lambda price: european(price).replace(".", "\xa0"),
+        lambda price: f"{price:,.2f}".replace(",", "'"),
+        lambda price: f"{price}".translate(str.maketrans("0123456789.", "٠١٢٣٤٥٦٧٨٩٫")),
+        lambda price: f"{price}".translate(str.maketrans("0123456789.", "０１２３４５６７８９．")),
+    ],
+)
+def test_written_numbers(write):
+    written = PRICES.map(write)
+    np.testing.assert_array_equal(levels(written), levels(PRICES))
+    np.testing.assert_array_equal(levels(written, PRICES), levels(PRICES))
+    np.testing.assert_array_equal(levels(written, written[:1]), levels(PRICES)[:1])
+
+
+@pytest.mark.parametrize("word", ["tbc", "n/a", "-", "unknown", " "])
+@pytest.mark.parametrize("column", [PRICES, DAYS], ids=["prices", "dates"])
+def test_one_word_in_a_column_is_a_missing_cell(column, word):
+    untidy, missing = with_cell(column.astype(str), word), column.mask(column.index == 3)
+    np.testing.assert_array_equal(levels(untidy), levels(missing))
+    np.testing.assert_array_equal(levels(column, untidy), levels(column, missing))
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["%d %b %Y", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%y", "%B %d, %Y", "%d-%b-%y", "%Y%m%d"],
+)
+def test_written_dates(form):
+    written = DAYS.dt.strftime(form)
+    np.testing.assert_array_equal(levels(written), levels(DAYS))
+    np.testing.assert_array_equal(levels(written, DAYS), levels(DAYS))
+    doubtful = written[DAYS.dt.day <= 12]  # The order of day and month was settled in fit.
+    np.testing.assert_array_equal(levels(written, doubtful), levels(DAYS)[doubtful.index])
+
+
+@pytest.mark.parametrize("form", ["%H:%M", "%H:%M:%S", "%I:%M %p", None])
+def test_times_of_day(form):
+    written = TIMES.dt.strftime(form) if form else TIMES.dt.time
+    np.testing.assert_array_equal(levels(written), levels((TIMES - DAYS).dt.total_seconds()))
+
+
+@pytest.mark.parametrize(
+    ("column", "respelt"),
+    [
+        (FLAGS, FLAGS.map({True: "TRUE", False: "FALSE"})),
+        (FLAGS, FLAGS.map({True: "yes", False: "no"})),
+        (FLAGS, FLAGS.astype(float)),
+        (CODES, CODES.astype(float).astype(str)),
+        (CODES, CODES.map("0{}".format)),
+        (CODES + 4 * 10**18, (CODES + 4 * 10**18).astype(str)),
+        (EPOCH, TIMES),
+        (TOKYO, TOKYO.astype(str)),
+        (TOKYO, TOKYO.dt.tz_convert("UTC")),
+    ],
+)
+def test_another_spelling_at_predict(column, respelt):
+    for first, second in [(column, respelt), (respelt, column)]:
+        np.testing.assert_array_equal(levels(first, second), levels(first))
+        assert len(np.unique(levels(first)[:, 0])) >= min(30, column.nunique())
+
+
+def test_times_with_a_zone_keep_their_local_weekday():
+    for column in (TOKYO, TOKYO.astype(str)):
+        assert_same_partition(levels(column)[:, 2], TIMES.dt.day_of_week)
+
+
+@pytest.mark.parametrize(
+    ("column", "new", "cell"),
+    [
+        (TIMES, TOKYO, "2025"),
+        (TOKYO, TIMES, "2025"),
+        (DAYS[DAYS.dt.day <= 12].dt.strftime("%d/%m/%Y"), None, r"\d\d/\d\d/202"),
+        (DAYS.dt.strftime("%d/%m/%Y"), ["05/31/2024"], "05/31/2024"),
+        (PRICES, ["1,234"], "1,234"),
+        (PRICES.map(european), ["12.50"], "12.50"),
+        (with_cell(PRICES.map("${}".format), "€5"), None, "€5"),
+        (DAYS.dt.strftime("%d de enero de %Y"), None, "enero"),
+    ],
+)
+def test_what_is_ambiguous_names_the_column_and_a_cell(column, new, cell):
+    with pytest.raises(ValueError, match=f"column 'c' cannot be read.*{cell}"):
+        levels(column, new)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"sep": ";", "decimal": ",", "date_format": "%d.%m.%Y", "encoding": "cp1252"},
+        {"sep": "\t", "date_format": "%m/%d/%Y", "encoding": "utf-16"},
+    ],
+)
+def test_a_table_saved_in_another_locale(options):
+    table, file = pd.DataFrame({"price": PRICES, "día": DAYS, "paid": FLAGS}), io.BytesIO()
+    table.to_csv(file, index=False, **options)
+    file.seek(0)
+    loaded = pd.read_csv(file, sep=options["sep"], encoding=options["encoding"])
+    for name in table:
+        np.testing.assert_array_equal(levels(loaded[name]), levels(table[name]))
+
+
+def test_a_large_batch_of_unseen_categories_warns():
+    shops = CODES.map("shop-{}".format)
+    levels(shops, ["new"] * 5)
+    with pytest.warns(UserWarning, match="No cell of the column 'c'.*'store-"):
+        levels(shops, CODES.map("store-{}".format))
+
+
+def test_an_arrow_table_is_told_what_to_pass():
+    with pytest.raises(ValueError, match=r"pyarrow Table.*to_pandas"):
+        se.make_ensemble(columns="text").fit(pa.table({"text": ["a", "b"]}), [0, 1])
+
+
+def fitted(texts, column, labels):
+    model = se.make_ensemble(columns="text", features="c", mtc="drop", fasttext="drop")
+    return pickle.loads(pickle.dumps(model.fit(pd.DataFrame({"text": texts, "c": column}), labels)))
+
+
+@pytest.mark.filterwarnings("ignore:.*looks like an id")
+@pytest.mark.parametrize(
+    "column",
+    [
+        np.where(np.arange(2 * N) % 100 == 7, np.nan, np.arange(2 * N)),
+        np.cumsum(np.arange(2 * N) % 20 > 0),
+        np.cumsum(_random.integers(1, 9, 2 * N)),
+        pd.date_range("2024-01-01", periods=2 * N, freq="7h"),
+    ],
+    ids=["ids with gaps", "repeated ids", "sparse ids", "timestamps"],
+)
+def test_beyond_its_range_a_column_does_no_harm(column):
+    topics = Topics(4, 0)
+    (texts, labels), (new, truth) = topics.sample([N // 4] * 4), topics.sample([N // 4] * 4)
+    texts, labels = np.array(texts)[labels.argsort()], np.sort(labels)
+    model = fitted(texts, column[:N], labels)
+    score = model.score(pd.DataFrame({"text": new, "c": column[N:]}), truth)
+    assert (
+        score
+        > fitted(texts, 0.5, labels).score(pd.DataFrame({"text": new, "c": 0.5}), truth) - 0.01
+    )
+    assert model[-1].leaderboard().score["stack"] == pytest.approx(score, abs=0.05)
+
+
+def test_a_table_that_is_sorted_by_price_still_learns_the_price():
+    prices = np.random.default_rng(0).permutation(N + 200)
+    texts, train, new = Topics(2, 0).words(N), np.sort(prices[:N]), prices[N:]
+    model = fitted(texts, train, train > 300)
+    assert model.score(pd.DataFrame({"text": "new", "c": new}), new > 300) > 0.97
