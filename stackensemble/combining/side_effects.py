@@ -62,7 +62,7 @@ def _groups(levels: np.ndarray, column: SideColumn) -> np.ndarray:
     if not column.is_ordered or column.n_levels <= 2 * _COARSE_BINS:
         return np.arange(column.n_levels)
     counts = np.bincount(levels, minlength=column.n_levels)[1:]
-    before = (counts.cumsum() - counts) / max(1, counts.sum())
+    before = (counts.cumsum() - counts) / max(1, int(counts.sum()))
     return np.append(0, 1 + np.minimum(before * _COARSE_BINS, _COARSE_BINS - 1).astype(int))
 
 
