@@ -144,7 +144,14 @@ def _email_mask() -> Mask:
         rf"{local}++\s(?i:at)\s{label}\s(?i:dot)\s{label}(?:\s(?i:dot)\s{label})*",
         rf"(?:(?!%40){local})++%40{label}{ending}",
     ]
-    hint = r"[@＠﹫%(\[{<d](?:(?<=\S[@＠﹫])|(?<=[@＠﹫])\s|(?<=%)40|(?<!d)\s?[aA@]|(?<=\sd)ot\s)"
+    hints = [  # What follows the first character of an "@" or a "dot", however it is written.
+        r"(?<=\S[@＠﹫])",
+        r"(?<=[@＠﹫])\s[^\s.．(\[{<]++(?:[.．]\S|\s?[(\[{<]\s?[dD]|\s(?i:dot)\s)",
+        r"(?<=%)40",
+        r"(?<=[(\[{<])\s?[aA@]",
+        r"(?<=\sd)ot\s",
+    ]
+    hint = rf"[@＠﹫%(\[{{<d](?:{'|'.join(hints)})"
     return Mask(hint, rf"(?<!{local})(?:{'|'.join(forms)})", "_email")
 
 
