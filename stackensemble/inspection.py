@@ -111,7 +111,7 @@ def _without_rejecting(model: Any) -> Any:
     return model._fitted_model() if isinstance(model, RejectOptionClassifier) else model
 
 
-def _batches(plans: list[tuple[int, "_Deletions"]]) -> list[list[tuple[int, "_Deletions"]]]:
+def _batches(plans: list[tuple[int, _Deletions]]) -> list[list[tuple[int, _Deletions]]]:
     sizes = np.cumsum([plan.size * len(plan.pending) for _, plan in plans]) // _MOST_CHARACTERS
     starts = np.flatnonzero(np.diff(sizes, prepend=-1)).tolist()
     return [plans[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True)]

@@ -1,5 +1,8 @@
 """Pictures of what a stack did. They need matplotlib, from the extra ``plot``."""
 
+# Without this, `inspect.signature` would need matplotlib, which is optional.
+from __future__ import annotations
+
 import html
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -34,7 +37,7 @@ _MOST_CURVES = 10
 _LEADERBOARD = Rule("what a stack's leaderboard() returns", lambda v: isinstance(v, pd.DataFrame))
 
 
-def plot_leaderboard(leaderboard: pd.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
+def plot_leaderboard(leaderboard: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """Draw each member's and the stack's score, with its interval.
 
     Parameters
@@ -62,8 +65,8 @@ def plot_leaderboard(leaderboard: pd.DataFrame, *, ax: "Axes | None" = None) -> 
 
 
 def plot_combinations(
-    search: Any, leaderboard: pd.DataFrame, *, cost: str = "fit_seconds", ax: "Axes | None" = None
-) -> "Axes":
+    search: Any, leaderboard: pd.DataFrame, *, cost: str = "fit_seconds", ax: Axes | None = None
+) -> Axes:
     """Draw the best score of each combination of members against its cost.
 
     Parameters
@@ -110,8 +113,8 @@ def plot_subsets(
     n_subsets: Sequence[int] = (1, 2, 4, 8, 16, 32),
     scoring: Any = "f1_macro",
     cv: Any = 3,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """Cross-validate a member in a `SubsetBaggingWrapper`, and draw score against subsets.
 
     Parameters
@@ -157,7 +160,7 @@ def plot_subsets(
     return ax
 
 
-def plot_roc_curves(model: Any, X: Any, y: Any, *, ax: "Axes | None" = None) -> "Axes":
+def plot_roc_curves(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     """Draw one-vs-rest ROC curves, with their micro and macro averages.
 
     Parameters
@@ -199,9 +202,7 @@ def plot_roc_curves(model: Any, X: Any, y: Any, *, ax: "Axes | None" = None) -> 
     return ax
 
 
-def plot_confusions(
-    held_out: pd.DataFrame, *, n_pairs: int = 15, ax: "Axes | None" = None
-) -> "Axes":
+def plot_confusions(held_out: pd.DataFrame, *, n_pairs: int = 15, ax: Axes | None = None) -> Axes:
     """Draw the pairs of classes that are most often confused, however many classes there are.
 
     Parameters
@@ -298,7 +299,7 @@ def _plain(label: Any, length: int = 60) -> str:
     return (text if len(text) <= length else f"{text[: length - 1]}…").replace("$", r"\$")
 
 
-def _legend(ax: "Axes", **style: Any) -> None:
+def _legend(ax: Axes, **style: Any) -> None:
     """By itself, matplotlib leaves out every label that starts with an underscore."""
     lines = [line for line in ax.get_lines() if not str(line.get_label()).startswith("_child")]
     legend = ax.legend(lines, [""] * len(lines), **style)
@@ -306,7 +307,7 @@ def _legend(ax: "Axes", **style: Any) -> None:
         text.set_text(line.get_label())
 
 
-def _axes(ax: "Axes | None", **figure: Any) -> "Axes":
+def _axes(ax: Axes | None, **figure: Any) -> Axes:
     try:
         from matplotlib import pyplot
     except ImportError as error:

@@ -38,7 +38,7 @@ class Pipeline(pipeline.Pipeline):
                 step.__dict__ = state
             raise
 
-    def fit(self, X: Any, y: Any = None, **params: Any) -> "Pipeline":
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Pipeline:
         with self._all_or_nothing():
             return super().fit(X, y, **params)
 

@@ -10,7 +10,6 @@ from sklearn.preprocessing import MinMaxScaler
 from ._core.params import BOOLEAN, NONE, check_params, integer, one_of
 from .ensemble.bagging import SubsetBaggingWrapper
 from .ensemble.stacking import StackingXGBClassifier
-from .members._neural import logistic_penalties
 from .members.bert_embedding import BertEmbedder, BertEmbeddingClassifier
 from .members.bert_finetuned import FineTunedBertClassifier
 from .members.bilstm import BiLSTMClassifier
@@ -154,7 +153,7 @@ def fire_2024(
         )
         return _after(Transliterator(script, rule="langdetect"), model)
 
-    grid = dict([logistic_penalties([0.01, 0.1, 1, 10])])
+    grid = {"alpha": [100.0, 10.0, 1.0, 0.1]}
     head = GridSearchCV(LogisticRegression(max_iter=2000), grid, cv=5)
     frozen = [
         ("text", normalizer("fire")),

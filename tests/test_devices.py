@@ -135,10 +135,6 @@ def test_an_apple_gpus_generator_is_seeded_and_restored(monkeypatch):
     monkeypatch.setattr(torch.mps, "manual_seed", seeds.append)
     monkeypatch.setattr(torch.mps, "get_rng_state", lambda _: seeds[-1])
     monkeypatch.setattr(torch.mps, "set_rng_state", lambda state, _: seeds.append(state))
-    # The default before torch 2.13.
-    monkeypatch.setattr(
-        torch.random, "fork_rng", partial(torch.random.fork_rng, device_type="cuda")
-    )
     options = training.Options(1, 1, 1, 0, 0, "linear", None, 0, torch.device("mps"), 7, False)
     with training.seeded(options):
         assert seeds[-1] == 7

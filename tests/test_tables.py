@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import sklearn
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -120,10 +119,7 @@ def test_presets_name_their_outputs_and_keep_the_index(columns):
     frame = model.fit(table, TOPIC[1000:]).transform(table)
     assert model.get_feature_names_out().tolist() == ["mtc_1", "nbsvm_1", "fasttext_1"]
     assert model["text"].transform(table).index.equals(table.index)
-    # scikit-learn 1.6 hands on the index of a frame, but not that of a Series.
-    assert frame.index.equals(table.index) or (
-        not columns and sklearn.__version__.startswith("1.6")
-    )
+    assert frame.index.equals(table.index)
 
 
 def test_durations_blank_dates_and_unused_nested_columns():

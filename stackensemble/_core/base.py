@@ -4,7 +4,7 @@ import copy
 import pkgutil
 from collections.abc import Callable, Iterator
 from functools import wraps
-from typing import Any, ClassVar, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -21,16 +21,14 @@ from .target import LABELS, Target, decide, probabilities, read_target
 from .validation import is_frame
 from .weights import check_weights
 
-Fit = TypeVar("Fit", bound=Callable[..., Any])
-
 _PACKAGE = __name__.partition(".")[0]
 
 
-def atomic(fit: Fit) -> Fit:
+def atomic[Fit: Callable[..., Any]](fit: Fit) -> Fit:
     """Check the parameters, then fit a blank copy and adopt its state only if that succeeds."""
 
     @wraps(fit)
-    def atomic_fit(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
+    def atomic_fit(self: Estimator, *args: Any, **kwargs: Any) -> Any:
         self._check_params()
         draft = self._blank()
         fit(draft, *args, **kwargs)
@@ -71,7 +69,7 @@ class Estimator(BaseEstimator):
         """
         try:
             return self._unscored_.pop()
-        except (AttributeError, IndexError):
+        except AttributeError, IndexError:
             return False
 
     def _check_column_name(self, X: Any) -> None:
@@ -254,7 +252,7 @@ def draw_seed(random_state: Any) -> int:
 def is_fitted(estimator: Any) -> bool:
     try:
         check_is_fitted(estimator)
-    except (NotFittedError, TypeError):
+    except NotFittedError, TypeError:
         return False
     return True
 

@@ -11,18 +11,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import joblib
 import numba
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": True, "error_model": "numpy"}
 _MOST_THREADS = 8
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function at its first call. It must check no bounds and expect no NaN."""
     compiled = _with_cache(function)
 
@@ -39,7 +37,7 @@ def kernel(function: Function) -> Function:
     return cast(Function, call)
 
 
-def subroutine(function: Function) -> Function:
+def subroutine[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that only kernels call. It is cached as a part of them."""
     return cast(Function, numba.njit(**_OPTIONS)(function))
 
@@ -52,7 +50,7 @@ def _with_cache(function: Callable[..., Any]) -> Any:
     try:
         config.CACHE_DIR = _private_folder()
         return numba.njit(cache=True, **_OPTIONS)(function)
-    except (OSError, RuntimeError):
+    except OSError, RuntimeError:
         return subroutine(function)
     finally:
         config.CACHE_DIR = chosen

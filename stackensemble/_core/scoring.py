@@ -137,7 +137,7 @@ class Metric:
                 "predictions that were already made, and row numbers in place of X.)"
             ) from error
 
-    def _ask(self, replay: "_Labels", truth: np.ndarray, weights: np.ndarray | None) -> float:
+    def _ask(self, replay: _Labels, truth: np.ndarray, weights: np.ndarray | None) -> float:
         extra = {} if weights is None else {"sample_weight": weights}
         scorer, rows = get_scorer(self.scoring), np.arange(len(truth))
         with config_context(enable_metadata_routing=False), warnings.catch_warnings():

@@ -12,11 +12,10 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from .._core.shared import Shared, find_shared, is_shared, share
 
-T = TypeVar("T")
 Memory = bool | str | os.PathLike[str] | None
 
 _SUBFOLDER = "stackensemble-cache"
@@ -72,7 +71,7 @@ _loaded_lock = threading.RLock()
 _is_allowed = ContextVar("is_allowed", default=True)
 
 
-def keep_loaded(kind: str, key: Any, build: Callable[[], T]) -> T:
+def keep_loaded[T](kind: str, key: Any, build: Callable[[], T]) -> T:
     """Keep the last few loaded models of each kind, which are too large for the budget."""
     with _loaded_lock:
         recent = _loaded.setdefault(kind, {})
@@ -100,7 +99,7 @@ class Store:
         finally:
             _is_allowed.reset(token)
 
-    def features(self, key: str, compute: Callable[[], T]) -> T:
+    def features[T](self, key: str, compute: Callable[[], T]) -> T:
         """Label-free work, which is shared and not copied. It must have ``nbytes``."""
         value = process_store.get(key) if self.enabled else None
         if value is None:
@@ -134,14 +133,14 @@ class Store:
         pickler.store = self
         try:
             pickler.dump(value)
-        except (pickle.PicklingError, AttributeError, TypeError):
+        except pickle.PicklingError, AttributeError, TypeError:
             return  # A model that cannot be pickled is still a model.
         if self.folder:
             self._write(key, stream.getvalue())
         else:
             process_store.put(key, stream.getvalue(), stream.tell())
 
-    def fetch(self, key: str | None, compute: Callable[[], T]) -> T:
+    def fetch[T](self, key: str | None, compute: Callable[[], T]) -> T:
         """Load the value, or compute and save it."""
         with self.lock(key):
             value = self.load(key)

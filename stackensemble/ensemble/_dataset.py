@@ -205,7 +205,7 @@ def _needs_a_frame(step: Any) -> bool:
     try:
         if isinstance(step, FunctionTransformer) and step.func is not None:
             step.func(np.array(["a text"], dtype=object), **step.kw_args or {})
-    except (IndexError, TypeError, AttributeError, KeyError):
+    except IndexError, TypeError, AttributeError, KeyError:
         return True
     return False
 

@@ -107,7 +107,7 @@ class Task:
     def uses_all_cores(self) -> bool:
         return any(getattr(part, "uses_all_cores", False) for part in nested(self.estimator))
 
-    def on_its_own_rows(self) -> "Task":
+    def on_its_own_rows(self) -> Task:
         """The same task, which featurises only the rows that it uses."""
         if not self.is_native:
             return replace(self, key=None)
@@ -203,7 +203,7 @@ class Runner:
             self._bar.bar_format = "{l_bar}{bar}| {elapsed}, at most {postfix[0]} s left"
             self._bar.postfix = [self._bar.total]
 
-    def __enter__(self) -> "Runner":
+    def __enter__(self) -> Runner:
         return self
 
     def __exit__(self, *_: Any) -> None:

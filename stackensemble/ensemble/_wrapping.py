@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._core.base import Estimator, keep_pretrained
 
 
-def model_has(method: str) -> Callable[["Wrapper"], bool]:
+def model_has(method: str) -> Callable[[Wrapper], bool]:
     return lambda wrapper: hasattr(wrapper._model(), method)
 
 

@@ -153,7 +153,7 @@ class SubsetBaggingWrapper(Classifier):
         self._training_texts_ = data.fingerprints()
         return self
 
-    def _as_parts(self, data: Dataset) -> "_Subsets":
+    def _as_parts(self, data: Dataset) -> _Subsets:
         """Lay out the fits, so that a stack can run them among its own."""
         self._check_params()
         return _Subsets(self, data)

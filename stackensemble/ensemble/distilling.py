@@ -140,7 +140,7 @@ class DistilledClassifier(Wrapper):
         self.classes_, self._like_ = data.target.classes, data.target.take(data.all[:0])
         return self
 
-    def _judge(self, lesson: "_Lesson", folds: list["_Fold"]) -> float:
+    def _judge(self, lesson: _Lesson, folds: list[_Fold]) -> float:
         metric = Metric(self._scoring(), lesson.data.target)
         metric.check(weighted=False)
         if not metric.needs_only_labels:

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from .._reuse.fingerprint import data_digest
 from .._reuse.store import Store
 from .subwords import word_keys
-
-T = TypeVar("T")
 
 
 class Corpus:
@@ -35,7 +33,7 @@ class Corpus:
     def __reduce__(self) -> Any:
         return Corpus, (self.texts, self.store)
 
-    def take(self, rows: np.ndarray) -> "Corpus":
+    def take(self, rows: np.ndarray) -> Corpus:
         """Some of the texts, for passing use: their features are not kept."""
         return Corpus([self.texts[row] for row in rows.tolist()])
 
@@ -48,7 +46,7 @@ class Corpus:
         """A 64-bit hash of each text."""
         return word_keys(self.texts)
 
-    def features(self, settings: Any, compute: Callable[[list[str]], T]) -> T:
+    def features[T](self, settings: Any, compute: Callable[[list[str]], T]) -> T:
         """Compute features of all texts, unless the store has those of the same settings."""
         if not self.store.enabled:
             return compute(self.texts)

@@ -80,7 +80,7 @@ class Reading:
 
     prompt: str
     max_length: int
-    device: "torch.device"
+    device: torch.device
     mixed_precision: bool
     verbose: Verbose
 
@@ -89,7 +89,7 @@ class Encoded:
     """With a `boundary`, the states after that many layers are kept, for all who can use them."""
 
     def __init__(
-        self, corpus: Corpus, encoder: "Encoder", reading: Reading, boundary: int = 0
+        self, corpus: Corpus, encoder: Encoder, reading: Reading, boundary: int = 0
     ) -> None:
         from ..neural.tokenizing import prompt_length
 
@@ -134,8 +134,8 @@ class Encoded:
             )
 
     def pooled(
-        self, network: "Network", rows: np.ndarray, pooling: "Pooling", source: Any = None
-    ) -> "torch.Tensor":
+        self, network: Network, rows: np.ndarray, pooling: Pooling, source: Any = None
+    ) -> torch.Tensor:
         """The vectors of one batch, from the stored states if there is a `source` of them."""
         from ..neural.batching import pad
         from ..neural.pooling import pool
@@ -151,7 +151,7 @@ class Encoded:
         return pool(network.run(ids, mask, resume=resume), mask, pooling, self.n_prompt)
 
     def states(
-        self, rows: np.ndarray, encoder: "Encoder", deepest: int
+        self, rows: np.ndarray, encoder: Encoder, deepest: int
     ) -> tuple[Table, int, bool] | None:
         """Make sure of the latest states, up to a layer, that are being kept and suit an encoder.
 
@@ -178,7 +178,7 @@ class Encoded:
         return self._fill(name, rows, compute), boundary, network.dtype is not None
 
     def vectors(
-        self, rows: np.ndarray, encoder: "Encoder", pooling: "Pooling", *, frozen: bool = True
+        self, rows: np.ndarray, encoder: Encoder, pooling: Pooling, *, frozen: bool = True
     ) -> np.ndarray:
         """Shape (n_rows, width). Those of a `frozen` encoder are kept."""
         if frozen:
@@ -202,7 +202,7 @@ class Encoded:
         return vectors
 
     def _vector_maker(
-        self, rows: np.ndarray, encoder: "Encoder", pooling: "Pooling"
+        self, rows: np.ndarray, encoder: Encoder, pooling: Pooling
     ) -> Callable[[np.ndarray], list[bytes]]:
         network = self._network(encoder) if len(rows) else None
         source = network and self.states(rows, encoder, encoder["depth"])
@@ -247,7 +247,7 @@ class Encoded:
     def _keys(self, rows: np.ndarray) -> list[bytes]:
         return [hashlib.blake2b(ids.data, digest_size=16).digest() for ids in self.tokens(rows)]
 
-    def _network(self, encoder: "Encoder") -> "Network":
+    def _network(self, encoder: Encoder) -> Network:
         from ..neural.network import loaded_network
 
         return loaded_network(encoder, self.reading.device, self.reading.mixed_precision)
@@ -259,7 +259,7 @@ class Encoded:
         device = self.reading.device
         return device.type, str(reduced_dtype(device) if self.reading.mixed_precision else None)
 
-    def _states_name(self, encoder: "Encoder", boundary: int) -> str:
+    def _states_name(self, encoder: Encoder, boundary: int) -> str:
         from ..neural.encoder import lower_layers_id
 
         if (key := (encoder["id"], boundary)) not in self._lower_ids:

@@ -116,7 +116,7 @@ class SideColumn(Record, tag="side column"):
             )
         return levels
 
-    def read(self, cells: "_Cells") -> tuple[np.ndarray, np.ndarray]:
+    def read(self, cells: _Cells) -> tuple[np.ndarray, np.ndarray]:
         """For each row, a float or the hash of a category; and whether it is missing."""
         values: Any = cells.distinct
         if isinstance(self.format, DateFormat):

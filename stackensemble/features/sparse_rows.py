@@ -45,7 +45,7 @@ class SparseRows(NamedTuple):
         shape = self.n_rows, self.n_columns
         return sparse.csr_matrix((self.data, self.indices, self.indptr), shape)
 
-    def select(self, rows: np.ndarray, new_columns: np.ndarray, n_columns: int) -> "SparseRows":
+    def select(self, rows: np.ndarray, new_columns: np.ndarray, n_columns: int) -> SparseRows:
         """Copy some rows. Column j becomes ``new_columns[j]``, or is left out if that is -1."""
         size = self.lengths[rows].sum() + 1
         indptr = np.zeros(len(rows) + 1, dtype=np.int64)
@@ -65,7 +65,7 @@ class SparseRows(NamedTuple):
         _dot(*self[:3], np.ascontiguousarray(weights), product)
         return product
 
-    def presence_totals(self, shares: "SparseRows") -> np.ndarray:
+    def presence_totals(self, shares: SparseRows) -> np.ndarray:
         """Shape (n_columns, n_outputs): the sum of the `shares` of the rows that have a column."""
         totals = np.zeros((self.n_columns, shares.n_columns), dtype=np.float32)
         _add_shares(self.indptr, self.indices, *shares[:3], totals)

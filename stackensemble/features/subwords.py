@@ -60,7 +60,7 @@ class Layout(Record, tag="subword layout"):
         ones = np.ones(indptr[-1], dtype=np.float32)
         return SparseRows(indptr, indices[: indptr[-1]], ones, self.n_rows), hashes
 
-    def text_rows(self, lines: list[str], *, learn_words: bool = False) -> "Subwords":
+    def text_rows(self, lines: list[str], *, learn_words: bool = False) -> Subwords:
         """The rows that each defused text uses. With `learn_words`, every word gets its own."""
         ids = {END_OF_TEXT: 0}
         text = f" {END_OF_TEXT} ".join([*lines, ""])

@@ -18,7 +18,7 @@ class Vocabulary(Record, tag="vocabulary"):
     def __len__(self) -> int:
         return len(self.keys)
 
-    def sorted(self) -> tuple["Vocabulary", np.ndarray]:
+    def sorted(self) -> tuple[Vocabulary, np.ndarray]:
         """The keys in ascending order, and the column that each had.
 
         The order of first sight is quickest to train in, but would spell out the texts.

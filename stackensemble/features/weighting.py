@@ -24,7 +24,7 @@ class Weighting(Record, tag="weighting"):
     scheme: str
     unit_vector: bool
 
-    def sorted(self) -> tuple["Weighting", np.ndarray]:
+    def sorted(self) -> tuple[Weighting, np.ndarray]:
         """As `Vocabulary.sorted`."""
         vocabulary, order = self.vocabulary.sorted()
         return replace(self, vocabulary=vocabulary, weights=self.weights[order]), order

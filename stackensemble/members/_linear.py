@@ -41,7 +41,7 @@ class LinearModel(Record, tag="linear model"):
     coef: np.ndarray | tuple[np.ndarray, np.ndarray, np.ndarray]
     intercept: np.ndarray
 
-    def reordered(self, order: np.ndarray) -> "LinearModel":
+    def reordered(self, order: np.ndarray) -> LinearModel:
         """The same model, for features in another order."""
         if isinstance(self.coef, np.ndarray):
             return LinearModel(self.coef.take(order, axis=0), self.intercept)

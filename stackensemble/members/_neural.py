@@ -92,8 +92,8 @@ class EncoderMixin:
     mixed_precision: bool
     device: str
     verbose: bool | str
-    encoder_: "Encoder"
-    pooling_: "Pooling"
+    encoder_: Encoder
+    pooling_: Pooling
     prompt_: str
     uses_all_cores = True
     _chunk_characters = 100_000
@@ -111,14 +111,14 @@ class EncoderMixin:
             load_encoder(self.model, self.revision)
         return max(0, time.perf_counter() - time.thread_time() - idle)
 
-    def _load(self) -> "Encoder":
+    def _load(self) -> Encoder:
         from ..neural.devices import pick_device
         from ..neural.encoder import load_encoder
 
         pick_device(self.device)
         return load_encoder(self.model, self.revision)
 
-    def _choose_pooling(self, whole: "Encoder", depth: int) -> "Pooling":
+    def _choose_pooling(self, whole: Encoder, depth: int) -> Pooling:
         """A model's own description is of its last layer."""
         from ..neural.pooling import check_followable, plain_pooling
 
@@ -126,7 +126,7 @@ class EncoderMixin:
             return check_followable(whole["pooling"])
         return plain_pooling("mean" if self.pooling == "auto" else self.pooling)
 
-    def _encoded(self, corpus: Corpus, encoder: "Encoder", boundary: int = 0) -> Encoded:
+    def _encoded(self, corpus: Corpus, encoder: Encoder, boundary: int = 0) -> Encoded:
         from ..neural.devices import pick_device
 
         prompt = vars(self).get("prompt_", self.prompt)
@@ -157,7 +157,7 @@ class NeuralClassifier(TextClassifier):
 
     def _training_setup(
         self, corpus: Corpus, training: TrainingSet, **options: Any
-    ) -> tuple["Targets", "Options"]:
+    ) -> tuple[Targets, Options]:
         from ..neural.training import Options, Targets
 
         target, seed = training.target, draw_seed(self.random_state)
@@ -182,7 +182,7 @@ class NeuralClassifier(TextClassifier):
             self._note_cut(f"{n_done:,} of {len(order):,} rows")
         return part
 
-    def _record(self, history: "History") -> None:
+    def _record(self, history: History) -> None:
         self.history_ = history
         if "steps" in history[-1]:
             self._note_cut(f"only {history[-1]['steps']} steps")
@@ -209,13 +209,6 @@ class NeuralClassifier(TextClassifier):
         return values.reshape(len(texts), -1)
 
 
-def logistic_penalties(Cs: list[float]) -> tuple[str, list[float]]:
-    """The parameter that says these, and its values. scikit-learn 1.10 replaces C by alpha."""
-    if "alpha" in LogisticRegression().get_params():
-        return "alpha", [1 / C for C in Cs]
-    return "C", Cs
-
-
 def fit_logistic(
     vectors: np.ndarray, target: Target, weights: np.ndarray, C: float | None
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -229,8 +222,7 @@ def fit_logistic(
         strength = C or max(1, n_classes / 5) / vectors.shape[1]
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The number of unique classes is greater")
-            name, (value,) = logistic_penalties([strength])
-            model = LogisticRegression(max_iter=2000, **{name: value})
+            model = LogisticRegression(alpha=1 / strength, max_iter=2000)
             model.fit(vectors, labels, row_weights)
         return np.vstack([model.coef_.T, model.intercept_])
 

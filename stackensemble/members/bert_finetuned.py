@@ -186,7 +186,7 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
         super()._check_classes(classes)
         check_descriptions(self.descriptions, classes)
 
-    def _load(self) -> "Encoder":
+    def _load(self) -> Encoder:
         whole = super()._load()
         from ..neural.encoder import quantized
 
@@ -202,7 +202,7 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
         encoded.warn_of_cut_texts()
         return encoded
 
-    def _first_trained(self, encoder: "Encoder") -> int | None:
+    def _first_trained(self, encoder: Encoder) -> int | None:
         return self.trainable_layers and max(0, int(encoder["depth"] - self.trainable_layers))
 
     def _learn(self, features: Encoded, training: TrainingSet) -> None:
@@ -242,7 +242,7 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
                 bias = unstandardised(head)[1] + frozen.mean(axis=0) - factor * tuned.mean(axis=0)
             self.output_layer_ = weights * factor, bias
 
-    def _initial_head(self, features: Encoded, training: TrainingSet, extra: np.ndarray) -> "Head":
+    def _initial_head(self, features: Encoded, training: TrainingSet, extra: np.ndarray) -> Head:
         from ..neural.fine_tuning import Head
 
         k, order = training.target.n_classes, stratified_order(training.target.strata(), 0)
@@ -262,7 +262,7 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
         order = order[: max(n_done, 2 if training.target.multilabel else k)]
         return self._logistic_head(inputs(order), training.take(order))
 
-    def _logistic_head(self, vectors: np.ndarray, training: TrainingSet) -> "Head":
+    def _logistic_head(self, vectors: np.ndarray, training: TrainingSet) -> Head:
         from ..neural.fine_tuning import Head
 
         offset, variance, n = vectors.mean(axis=0), vectors.var(axis=0), len(vectors)
@@ -273,7 +273,7 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
         return Head(layer, offset, width)
 
     def _consult_whole_encoder(
-        self, features: Encoded, training: TrainingSet, whole: "Encoder"
+        self, features: Encoded, training: TrainingSet, whole: Encoder
     ) -> None:
         """Its own last layer is where its vectors mean most. Its say fades as rows are added."""
         from ..neural.fine_tuning import unstandardised
@@ -307,7 +307,7 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
             self.names_ = ClassNames.fit(phrases, embed, vectors, part.target, rows_a_class)
 
     def _tune(
-        self, features: Encoded, training: TrainingSet, extra: np.ndarray, head: "Head"
+        self, features: Encoded, training: TrainingSet, extra: np.ndarray, head: Head
     ) -> None:
         from ..neural.batching import lengths_of
         from ..neural.fine_tuning import fine_tune

@@ -162,7 +162,7 @@ class BiLSTMClassifier(NeuralClassifier):
         inputs = self._inputs(texts, self._extra(texts))
         return bilstm_logits(self.network_, inputs, device, self.verbose)
 
-    def _inputs(self, texts: list[str], extra: np.ndarray) -> "Inputs":
+    def _inputs(self, texts: list[str], extra: np.ndarray) -> Inputs:
         from ..neural.bilstm import Inputs
 
         table, tokens = self.embedder_.sequences(texts)

@@ -39,8 +39,7 @@ def reduced_dtype(device: torch.device) -> torch.dtype | None:
 
 
 def _cpu_has(*instructions: str) -> bool:
-    found: Any = getattr(torch.cpu, "get_capabilities", dict)()  # Older releases cannot say.
-    return any(map(found.get, instructions))
+    return any(map(torch.cpu.get_capabilities().get, instructions))
 
 
 def autocast(device: torch.device, dtype: torch.dtype | None) -> AbstractContextManager[Any]:

@@ -47,10 +47,9 @@ def _is_known_to_be_absent(repository: str, commit: str, name: str) -> bool:
     cached = huggingface_hub.try_to_load_from_cache(repository, name, revision=commit)
     if cached is not None:  # The marker of a file that does not exist.
         return not isinstance(cached, str)
-    if hasattr(huggingface_hub, "get_cached_repo_tree"):  # Older releases keep no such list.
-        with suppress(errors.CachedRepoTreeNotFoundError):
-            files = huggingface_hub.get_cached_repo_tree(repository, revision=commit)
-            return all(file.path != name for file in files)
+    with suppress(errors.CachedRepoTreeNotFoundError):
+        files = huggingface_hub.get_cached_repo_tree(repository, revision=commit)
+        return all(file.path != name for file in files)
     with suppress(OSError):
         return _note_of_absence(repository, commit, name).exists()
     return False

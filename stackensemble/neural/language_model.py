@@ -105,7 +105,7 @@ def _can_shrink(network: Any, used: np.ndarray) -> bool:
     try:
         with torch.no_grad(), _only_rows(network, used):
             return network(input_ids=ids).logits.shape[-1] == len(used)
-    except (RuntimeError, AttributeError, IndexError):
+    except RuntimeError, AttributeError, IndexError:
         return False
 
 
