@@ -3,8 +3,8 @@
 from . import datasets, inspection, metrics, plotting, recipes
 from ._reuse.store import clear_cache
 from ._version import __version__
+from .distilling import DistilledClassifier
 from .ensemble.bagging import SubsetBaggingWrapper
-from .ensemble.distilling import DistilledClassifier
 from .ensemble.named_members import member_combinations
 from .ensemble.rejecting import RejectOptionClassifier
 from .ensemble.stacking import StackingXGBClassifier

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,12 @@ import pandas as pd
 from scipy import special
 from sklearn.pipeline import Pipeline
 
-from ._core.base import align, named_columns, nested, per_class
-from ._core.foreign import as_logits, class_scores, pick_method
+from ._core.base import align, named_columns
+from ._core.foreign import as_logits, best_scores
+from ._core.nesting import nested
 from ._core.params import SCORING, Rule, check_params, estimator_with
 from ._core.scoring import Metric
-from ._core.target import Target, read_target
+from ._core.target import LABELS, Target, read_target
 from ._core.validation import as_pandas, check_groups, check_rows, is_frame, n_rows, read_texts
 from ._reuse.store import Store
 from .ensemble.rejecting import RejectOptionClassifier
@@ -122,6 +123,11 @@ class _Cases:
 
     def __init__(self, model: Any, X: Any) -> None:
         self.model, self.X = model, X
+        self.predicted = model.predict(X) if n_rows(X) else np.empty(0)
+        has_labels = isinstance(self.predicted, np.ndarray) and self.predicted.ndim == 1
+        self.like = Target(
+            np.asarray(model.classes_), np.empty(0), LABELS if has_labels else "array"
+        )
         if not is_frame(X):
             self.texts = {None: read_texts(X)}
             return
@@ -135,13 +141,13 @@ class _Cases:
         return {name: texts[row] for name, texts in self.texts.items()}
 
     def classes_to_explain(self, label: Any) -> list[int]:
-        predicted, classes = self.model.predict(self.X), np.asarray(self.model.classes_).tolist()
+        classes = self.like.classes.tolist()
         if label is not None:
             if label not in classes:
                 raise ValueError(f"'label' must be one of {classes}. Got {label!r}.")
             return [classes.index(label)] * n_rows(self.X)
-        if isinstance(predicted, np.ndarray) and predicted.ndim == 1:
-            return list(map(classes.index, predicted.tolist()))
+        if not self.like.multilabel:
+            return list(map(classes.index, self.predicted.tolist()))
         return self._scores(self.X).argmax(axis=1).tolist()
 
     def log_odds(self, asked: list[tuple[int, dict[Any, str]]], classes: list[int]) -> np.ndarray:
@@ -154,10 +160,11 @@ class _Cases:
         return self._scores(X)[np.arange(len(asked)), classes]
 
     def _scores(self, X: Any) -> np.ndarray:
-        if hasattr(self.model, "predict_proba"):
-            return special.logit(np.clip(self.model.predict_proba(X), 1e-300, 1 - 1e-15))
-        scores = self.model.decision_function(X)
-        return per_class(scores[:, None], 2) * 2 if scores.ndim == 1 else scores
+        """The log-odds of each class or tag, in shape (n_rows, n_classes)."""
+        scores, method = best_scores(self.model, X, self.like)
+        if method == "predict_proba":
+            return special.logit(np.clip(scores, 1e-300, 1 - 1e-15))
+        return 2 * scores if self.like.n_classes == 2 and not self.like.multilabel else scores
 
 
 class _Deletions:
@@ -295,25 +302,26 @@ def compare(
     if not n_rows(X := check_rows(X)):
         raise ValueError("X has no rows to compare the models on.")
     truth, answers, measure = _answers(models, X, read_target(y, n_rows(X)), scoring)
-    rows, generator = np.arange(len(truth)), np.random.default_rng(0)
-    evidence = find_evidence_in(X, truth, check_groups(groups, len(rows)), None, Store(None))
+    generator = np.random.default_rng(0)
+    evidence = find_evidence_in(X, truth, check_groups(groups, len(truth)), None, Store(None))
     unit_of, units = pd.factorize(evidence.units)
+
+    def score_of(said: np.ndarray, rows: np.ndarray) -> float:
+        return measure(truth.values[rows], said[rows])
+
     scores = {name: measure(truth.values, said) for name, said in answers.items()}
     best = max(scores, key=scores.__getitem__)
     table = {}
     for name, said in answers.items():
-        draws = map(rows.repeat, evidence.resamples(truth.strata(), _RESAMPLES))
-        low, high = np.quantile([measure(truth.values[d], said[d]) for d in draws], [0.025, 0.975])
+        table[name] = evidence.interval(partial(score_of, said), truth.strata(), _RESAMPLES)
         as_large = 0
         for _ in range(0 if name == best else _RESAMPLES):
             swap = (generator.random(len(units)) < 0.5)[unit_of].reshape(-1, *[1] * (said.ndim - 1))
             pair = np.where(swap, said, answers[best]), np.where(swap, answers[best], said)
             gap = measure(truth.values, pair[0]) - measure(truth.values, pair[1])
             as_large += abs(gap) >= scores[best] - scores[name] - 1e-12
-        p_value = 1.0 if name == best else (as_large + 1) / (_RESAMPLES + 1)
-        table[name] = scores[name], min(low, scores[name]), max(high, scores[name]), p_value
-    columns = ["score", "score_low", "score_high", "p_value"]
-    frame = pd.DataFrame.from_dict(table, orient="index", columns=columns).rename_axis("model")
+        table[name]["p_value"] = 1.0 if name == best else (as_large + 1) / (_RESAMPLES + 1)
+    frame = pd.DataFrame.from_dict(table, orient="index").rename_axis("model")
     return frame.sort_values("score", ascending=False, kind="stable")
 
 
@@ -338,7 +346,5 @@ def _answers(
         return truth, said, metric.of_predictions
     logits = {}
     for name, model in models.items():
-        method = pick_method(model, ("predict_proba", "decision_function"))
-        scores = class_scores(model, X, method, truth)
-        logits[name] = as_logits(scores, method, truth.multilabel)
+        logits[name] = as_logits(*best_scores(model, X, truth), truth.multilabel)
     return truth, logits, metric

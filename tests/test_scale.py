@@ -11,7 +11,7 @@ import pytest
 from support import LABELS, NEW, TEXTS, X, Y, small_fasttext
 
 import stackensemble as se
-from stackensemble.ensemble import _members, _tasks
+from stackensemble.ensemble import _asking, _runner
 
 
 def stack(**params):
@@ -42,7 +42,7 @@ def killer(marker):
 
 @pytest.mark.parametrize("backend", ["loky", "threading"])
 def test_n_jobs_runs_one_flat_list_and_changes_nothing(spy, expected, backend):
-    calls = spy(_tasks.Parallel, "__call__")
+    calls = spy(_runner.Parallel, "__call__")
     with joblib.parallel_config(backend=backend):
         model = stack(n_jobs=2, memory=True).fit(TEXTS, LABELS)
     assert calls[-1][0].n_dispatched_tasks == (2 + 1) * 3
@@ -72,7 +72,7 @@ def test_a_dask_cluster_survives_a_killed_worker(tmp_path, expected):
 
 
 def test_prediction_memory_does_not_follow_the_batch(monkeypatch):
-    monkeypatch.setattr(_members, "CHUNK_ROWS", 300)
+    monkeypatch.setattr(_asking, "CHUNK_ROWS", 300)
     model, peaks = stack().fit(X, Y), []
     for repeats in (1, 8):
         tracemalloc.start()

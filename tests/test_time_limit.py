@@ -1,6 +1,5 @@
 """The deadline, on a made-up clock that only the members move."""
 
-import time
 from contextlib import nullcontext
 
 import numpy as np
@@ -10,6 +9,7 @@ from support import LABELS, NEW, TEXTS, Topics, linear_members
 
 import stackensemble as se
 from stackensemble import StackingXGBClassifier as Stack
+from stackensemble._core import budget
 from stackensemble.neural import hub
 from stackensemble.neural.network import Network
 
@@ -24,8 +24,7 @@ class Clock:
 def clock(monkeypatch):
     se.clear_cache()
     monkeypatch.setattr(Clock, "now", 0.0)
-    for name in ("time", "perf_counter"):
-        monkeypatch.setattr(time, name, lambda: Clock.now + time.monotonic() * 1e-6)
+    monkeypatch.setattr(budget, "now", lambda: Clock.now)
 
 
 class Slow(ClassifierMixin, BaseEstimator):

@@ -2,7 +2,8 @@
 
 import copy
 import pkgutil
-from collections.abc import Callable, Iterator
+from abc import ABCMeta, abstractmethod
+from collections.abc import Callable
 from functools import wraps
 from typing import Any, ClassVar, Self, cast
 
@@ -15,6 +16,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .label_checks import refuse_respelt_labels
+from .nesting import nested
 from .params import COLUMNS, Rule, as_names, check_params
 from .persistence import seal, unseal
 from .target import LABELS, Target, decide, probabilities, read_target
@@ -35,6 +37,7 @@ def atomic[Fit: Callable[..., Any]](fit: Fit) -> Fit:
         X = args[0] if args else kwargs.get("X")
         if is_frame(X) and all(isinstance(name, str) for name in X.columns):  # type: ignore[union-attr]
             draft.feature_names_in_ = np.array(list(X.columns), dtype=object)  # type: ignore[union-attr]
+        draft._check_declared()
         draft._unscored_ = [True] * self._is_clone
         self.__dict__ = draft.__dict__
         return self
@@ -42,15 +45,42 @@ def atomic[Fit: Callable[..., Any]](fit: Fit) -> Fit:
     return cast(Fit, atomic_fit)
 
 
-class Estimator(BaseEstimator):
+class Estimator(BaseEstimator, metaclass=ABCMeta):
     """Base of all public estimators. Whatever a fit learns has a name that ends in "_"."""
 
+    #: By parameter, what `fit` accepts.
     _rules: ClassVar[dict[str, Rule]] = {}
+    #: The fitted attributes that this class adds to its bases'. They are its stored format.
+    _stored: ClassVar[tuple[str, ...]] = ("feature_names_in_",)
     #: Parameters that may be given already fitted, and then stay so through `clone`.
     _pretrained: ClassVar[tuple[str, ...]] = ()
+    #: Whether it fills the machine by itself, so that it must not run in a local pool of workers.
+    #: A member that does so also watches `TrainingSet.budget` as it goes.
+    _uses_all_cores = False
     _is_clone = False
     _unscored_: list[bool]
     feature_names_in_: np.ndarray
+
+    def _download(self) -> None:
+        """Fetch the files that a fit will need. A time limit does not count the wait."""
+
+    def _keep_pretrained(self, fitted: Any) -> None:
+        """Take over what a fitted twin learnt without labels, if an ensemble should keep that."""
+
+    @classmethod
+    def _stored_names(cls) -> set[str]:
+        return {name for base in cls.__mro__ for name in vars(base).get("_stored", ())}
+
+    @classmethod
+    def _is_ours(cls) -> bool:
+        """False for a user's subclass."""
+        return cls.__module__.startswith(f"{_PACKAGE}.")
+
+    def _check_declared(self) -> None:
+        """So that no attribute enters the stored format unnoticed."""
+        fitted = {name for name in vars(self) if name.endswith("_")}
+        if self._is_ours() and (unknown := fitted - self._stored_names()):
+            raise TypeError(f"Add {sorted(unknown)} to {type(self).__name__}._stored.")
 
     def _check_params(self) -> None:
         check_params(type(self).__name__, self._rules, vars(self))
@@ -64,8 +94,10 @@ class Estimator(BaseEstimator):
     def _is_being_scored(self) -> bool:
         """True once: for the first prediction after the fit of a clone.
 
-        That is how a search scores a candidate, on rows that its other candidates will get too.
-        No other prediction touches the store of reusable work.
+        That is how a search scores a candidate, on rows that its other candidates will get too, so
+        an encoder's work on them is worth caching. A service's predictions must not fill the cache.
+        scikit-learn passes nothing that tells the two apart, so this has to be inferred. A wrong
+        guess costs only some time or some cache, and never changes an answer.
         """
         try:
             return self._unscored_.pop()
@@ -96,7 +128,7 @@ class Estimator(BaseEstimator):
         return twin
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        if not type(self).__module__.startswith(f"{_PACKAGE}."):  # A user's subclass.
+        if not self._is_ours():
             return super().__reduce_ex__(protocol)
         return object.__new__, (PublicName(type(self).__name__),), self.__getstate__()
 
@@ -126,15 +158,17 @@ class PublicName:
 class Classifier(ClassifierMixin, Estimator):
     """A classifier defined by one score for each class, from which all its answers follow."""
 
+    _stored: ClassVar[tuple[str, ...]] = ("classes_", "_target_form_", "_training_texts_")
+
     classes_: np.ndarray
     _target_form_: str
     #: The fingerprints of the texts that `fit` was given. They show when a frozen model is judged
     #: on its own training rows.
     _training_texts_: np.ndarray | None = None
 
+    @abstractmethod
     def _decision_scores(self, X: Any) -> np.ndarray:
         """Shape (n_rows, n_classes). The largest wins; a tag is given if it is above 0."""
-        raise NotImplementedError
 
     def _to_logits(self, scores: np.ndarray) -> np.ndarray:
         return scores
@@ -257,23 +291,9 @@ def is_fitted(estimator: Any) -> bool:
     return True
 
 
-def is_estimator(value: Any) -> bool:
-    return hasattr(value, "get_params") and not isinstance(value, type)
-
-
-def leaves(value: Any) -> Iterator[Any]:
-    """A value and all within it, through estimators, steps and grids, but not long word lists."""
-    yield value
-    if is_estimator(value):
-        value = value.get_params(deep=False)
-    if isinstance(value, dict | list | tuple) and len(value) <= 1_000:
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from leaves(item)
-
-
-def nested(estimator: Any) -> list[Any]:
-    """The estimator and every estimator among its parameters, at any depth."""
-    return list(filter(is_estimator, leaves(estimator)))
+def nested_of[T](kind: type[T], estimator: Any) -> list[T]:
+    """The estimators of one kind among `nested`."""
+    return [part for part in nested(estimator) if isinstance(part, kind)]
 
 
 def named_columns(estimator: Any, *parameters: str) -> list[Any]:
@@ -285,8 +305,8 @@ def named_columns(estimator: Any, *parameters: str) -> list[Any]:
 def keep_pretrained(original: Any, twin: Any) -> Any:
     """Give a clone back whatever was pre-trained in the original, at any depth."""
     for old, new in zip(nested(original), nested(twin), strict=False):
-        if new is not old and hasattr(type(new), "_pin_to") and is_fitted(old):
-            new._pin_to(old)
+        if new is not old and isinstance(new, Estimator) and is_fitted(old):
+            new._keep_pretrained(old)
     return twin
 
 

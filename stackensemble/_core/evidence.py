@@ -4,7 +4,7 @@ Rows are not independent. A text may be repeated or retweeted, and one author ma
 Everything that splits rows, weighs them or counts them asks an `Evidence`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,6 +13,8 @@ import pandas as pd
 
 from .persistence import Record
 from .validation import take
+
+_INTERVAL = (0.025, 0.975)
 
 
 @dataclass(frozen=True)
@@ -89,18 +91,25 @@ class Evidence(Record, tag="evidence"):
         stays = side_of[sets] == is_test
         return rows[stays & ~is_test], rows[stays & is_test]
 
-    def resamples(self, strata: np.ndarray, n_resamples: int) -> Iterator[np.ndarray]:
-        """Bootstrap samples, as how often each row is drawn. Whole units are drawn.
+    def interval(
+        self, score: Callable[[np.ndarray], float], strata: np.ndarray, n_resamples: int
+    ) -> dict[str, float]:
+        """A score, and its 95% bootstrap interval. `score` is given the row numbers of a sample.
 
-        Without groups they are drawn within their strata, so that no class is lost.
+        Whole units are drawn. Without groups they are drawn within their strata, so that no
+        class is lost.
         """
         generator, unit_of = np.random.default_rng(0), pd.factorize(self.units)[0]
         strata = rarest_stratum(strata if self.groups is None else 0 * strata, unit_of)
         order = strata.argsort(kind="stable")
         _, starts, sizes = np.unique(strata[order], return_index=True, return_counts=True)
         low, high = starts.repeat(sizes), (starts + sizes).repeat(sizes)
+        rows, samples = np.arange(len(self)), []
         for _ in range(n_resamples):
-            yield np.bincount(order[generator.integers(low, high)], minlength=len(order))[unit_of]
+            draws = np.bincount(order[generator.integers(low, high)], minlength=len(order))
+            samples.append(score(rows.repeat(draws[unit_of])))
+        whole, (lower, upper) = score(rows), np.quantile(samples, _INTERVAL)
+        return {"score": whole, "score_low": min(lower, whole), "score_high": max(upper, whole)}
 
 
 def rarest_stratum(strata: np.ndarray, unit_of: np.ndarray) -> np.ndarray:

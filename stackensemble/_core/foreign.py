@@ -18,14 +18,16 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from .base import Classifier, align, clone_member, nested, per_class, widen
+from .base import Classifier, align, clone_member, per_class, widen
+from .nesting import nested
 from .target import Target, check_class_weight, is_fractional, probabilities
 from .validation import n_rows
 
 METHODS = ("decision_function", "predict_proba", "predict")
 PROBABILITIES_FIRST = ("predict_proba", "decision_function", "predict")
 
-_LEAST_PROBABILITY = 1e-7
+#: Bounds that keep one certain answer from giving an infinite loss.
+_LEAST_PROBABILITY, _LARGEST_LOGIT = 1e-7, 30
 _ERROR_KINDS = (ImportError, OSError, MemoryError, ValueError, TypeError)
 
 
@@ -171,7 +173,9 @@ def _frozen_parts(estimator: Any) -> list[Any]:
     return nested(estimator) if isinstance(estimator, FrozenEstimator) else []
 
 
-def pick_method(estimator: Any, choices: tuple[str, ...]) -> str:
+def pick_method(estimator: Any, *choices: str) -> str:
+    """The first of some methods that gives a score for each class. "auto" is all of `METHODS`."""
+    choices = METHODS if choices == ("auto",) else choices
     for method in choices:
         if method == "decision_function" and _scores_pairs(estimator):
             continue
@@ -208,11 +212,17 @@ def class_scores(model: Any, X: Any, method: str, like: Target) -> np.ndarray:
             f"shape {raw.shape} for {n_rows(X)} rows and {len(own)} classes."
         )
     if np.isinf(raw).any():  # The logarithm of a probability of zero.
-        raw = np.nan_to_num(raw, posinf=30, neginf=-30)
+        raw = np.nan_to_num(raw, posinf=_LARGEST_LOGIT, neginf=-_LARGEST_LOGIT)
     if own.dtype == like.classes.dtype and np.array_equal(own, like.classes):
         return raw
     classes = like.classes if like.multilabel else labels_for(model, like.classes)
     return widen(raw, own, classes, method == "decision_function")
+
+
+def best_scores(model: Any, X: Any, like: Target) -> tuple[np.ndarray, str]:
+    """Its `class_scores` as probabilities, or else as decision values; and the method used."""
+    method = pick_method(model, "predict_proba", "decision_function")
+    return class_scores(model, X, method, like), method
 
 
 def _own_classes(model: Any, like: Target) -> np.ndarray:

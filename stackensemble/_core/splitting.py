@@ -7,6 +7,9 @@ import pandas as pd
 
 from .evidence import Evidence, rarest_stratum
 
+#: The number of folds, wherever the user has not chosen one.
+N_FOLDS = 5
+
 #: The row numbers to train on, and those to test on.
 Split = tuple[np.ndarray, np.ndarray]
 

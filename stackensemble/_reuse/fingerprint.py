@@ -9,6 +9,7 @@ import os
 import pickle
 import random
 import sys
+from abc import ABC, abstractmethod
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -18,8 +19,16 @@ from typing import Any
 import numpy as np
 from sklearn import get_config
 
-from .._core.base import is_estimator, leaves
+from .._core.nesting import is_estimator, leaves
 from .._core.shared import is_shared
+
+
+class HasExternalState(ABC):
+    """An estimator whose fit depends on more than its parameters and its data."""
+
+    @abstractmethod
+    def external_state(self) -> str:
+        """Identify what else it reads."""
 
 
 def digest(*values: Any) -> str | None:
@@ -57,7 +66,7 @@ def settings_digest(estimator: Any) -> str | None:
         return None  # It reads files that X names.
     files = [file_state(value) for value in values if isinstance(value, str | os.PathLike)]
     try:
-        states = [part.external_state() for part in parts if hasattr(type(part), "external_state")]
+        states = [part.external_state() for part in parts if isinstance(part, HasExternalState)]
     except OSError:  # If the fit needs what is missing, it will say so.
         return None
     return digest(estimator, files, states, get_config())

@@ -1,6 +1,5 @@
 """From the members' scores to the stack's: blend, trees and decision rule, or the user's own."""
 
-import math
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, Self
@@ -10,6 +9,7 @@ from scipy import special
 from threadpoolctl import ThreadpoolController
 
 from .._core.base import widen
+from .._core.budget import ENDLESS, Budget
 from .._core.foreign import (
     PROBABILITIES_FIRST,
     as_logits,
@@ -26,7 +26,7 @@ from .blend import Blend
 from .decision_rule import fit_offsets, lift_single_rows
 from .out_of_fold import OutOfFold, Scores, side_by_side, stack_logits
 from .side_effects import Validation, fit_side_effects
-from .trees import fit_trees, may_use_trees, tree_inputs, tree_logits
+from .trees import MOST_CLASSES_FOR_TREES, MOST_TAGS_FOR_TREES, fit_trees, tree_inputs, tree_logits
 
 _FEWEST_ROWS_TO_PRUNE = 50
 _FEWEST_ROWS_TO_PRUNE_EARLY = 200
@@ -49,6 +49,13 @@ class CombinerParams(Record, tag="combiner parameters"):
     class_factors: np.ndarray
     side_columns: list[SideColumn]
     omitted: list[int]
+
+    def allows_trees(self, target: Target) -> bool:
+        if self.final_estimator is not None or not self.tree_params["n_estimators"]:
+            return False
+        if target.multilabel:  # They pay only with columns beside the text.
+            return bool(self.side_columns) and 1 < target.n_classes <= MOST_TAGS_FOR_TREES
+        return target.n_classes <= MOST_CLASSES_FOR_TREES
 
     def usable_side(self, side: np.ndarray, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The side columns with the omitted ones blank, and the folds in which to validate them.
@@ -128,7 +135,7 @@ class Combiner(Record, tag="combiner"):
         if self.final is None:
             return self._blended(scores, side) + self.shift
         estimator, known = self.final.estimator, replace(self.like, classes=self.final.labels)
-        multilabel, method = self.like.multilabel, pick_method(estimator, PROBABILITIES_FIRST)
+        multilabel, method = self.like.multilabel, pick_method(estimator, *PROBABILITIES_FIRST)
         raw = class_scores(estimator, side_by_side(scores, self.methods, multilabel), method, known)
         own, columns = as_logits(raw, method, multilabel), self.final.columns
         if not self.stages:
@@ -160,13 +167,13 @@ class Combiner(Record, tag="combiner"):
         return logits
 
     @classmethod
-    def fit(cls, held: OutOfFold, params: CombinerParams, deadline: float = math.inf) -> Self:
+    def fit(cls, held: OutOfFold, params: CombinerParams, budget: Budget = ENDLESS) -> Self:
         zeros, target = np.zeros(held.target.n_classes), held.target
         with _threads().limit(limits=1, user_api="blas"):  # These products are too thin for more.
             combiner = cls(target.take(np.arange(0)), {}, zeros, zeros)
             has_choice = target.multilabel or np.count_nonzero(target.counts()) > 1
             if params.final_estimator is None or not has_choice:
-                combiner, held = combiner._with_stages(held, params, deadline)
+                combiner, held = combiner._with_stages(held, params, budget)
             else:
                 combiner, held = combiner._with_final(held, params)
             shift = np.log(np.maximum(params.class_factors, 1e-30))
@@ -174,13 +181,13 @@ class Combiner(Record, tag="combiner"):
             return combiner._with_rule(held, params) if params.tune_rule else combiner
 
     def _with_stages(
-        self, held: OutOfFold, params: CombinerParams, deadline: float
+        self, held: OutOfFold, params: CombinerParams, budget: Budget
     ) -> tuple[Self, OutOfFold]:
         """Also give the rows of the first stage."""
         first, *later = _by_coverage(held)
         held = held.take(held.scored_by(first))
         combiner = self._with_stage(held, _fit_stage(held, first, None, prune=params.prune))
-        combiner = combiner._with_refinements(held, params, deadline)
+        combiner = combiner._with_refinements(held, params, budget)
         for members in later:
             rows = held.take(held.scored_by([*combiner.methods, *members]))
             if len(rows):
@@ -200,7 +207,7 @@ class Combiner(Record, tag="combiner"):
             shares={name: earlier * s for name, s in self.shares.items()} | _shares(stage, held),
         )
 
-    def _with_refinements(self, held: OutOfFold, params: CombinerParams, deadline: float) -> Self:
+    def _with_refinements(self, held: OutOfFold, params: CombinerParams, budget: Budget) -> Self:
         target, weights, columns = held.target, held.weights, params.side_columns
         combiner, (side, folds) = self, params.usable_side(held.side, held.folds)
         rows = Validation(weights, folds, held.evidence.duplicates)
@@ -208,16 +215,15 @@ class Combiner(Record, tag="combiner"):
             margin = self.logits(held.scores, side)
             effects = fit_side_effects(margin, target, rows, side, columns)
             combiner = replace(self, side_effects=effects)
-        wanted = params.tree_params["n_estimators"] and may_use_trees(target, bool(columns))
         # Trees would learn that a class without rows here never occurs.
-        if not wanted or not target.counts(weights).all():
+        if not (params.allows_trees(target) and target.counts(weights).all()):
             return combiner
         (stage,) = self.stages
         logits = stack_logits(held.scores, self.methods, stage.members, target.multilabel)
         margin = combiner.logits(held.scores, side)
         inputs = tree_inputs(stage.blend.standardise(logits), margin, side, target.multilabel)
         is_ordered = [column.is_ordered for column in columns]
-        trees = fit_trees(inputs, margin, target, rows, is_ordered, params.tree_params, deadline)
+        trees = fit_trees(inputs, margin, target, rows, is_ordered, params.tree_params, budget)
         return replace(combiner, trees=trees)
 
     def _with_final(self, held: OutOfFold, params: CombinerParams) -> tuple[Self, OutOfFold]:

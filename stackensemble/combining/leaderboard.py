@@ -1,10 +1,13 @@
 """Report on the members and the stack, from rows that none of them was fitted to."""
 
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from .._core.budget import Cut, Status
 from .._core.foreign import as_logits, as_probabilities
 from .._core.persistence import Record
 from .._core.scoring import Metric
@@ -16,6 +19,8 @@ from .out_of_fold import OutOfFold
 
 _UNSCORED = {"score": np.nan, "score_low": np.nan, "score_high": np.nan, "rows": 0}
 _RESAMPLES = 200
+#: A logit this far below the lowest one never wins, whatever the decision rule adds.
+_FAR_BELOW = 50
 _ROWS_FOR_A_CLASS_TO_SKIP_REFITS = 30
 
 
@@ -30,6 +35,14 @@ class MemberReport(Record, tag="member report"):
     predict_ms: float
     finished: bool = True
     cut: str = ""
+
+
+def describe_cuts(cuts: list[Cut], status: Status, is_dropped: bool, lacks_refit: bool) -> str:
+    """The words of the ``cut`` column. No decision is based on them."""
+    if is_dropped or status == Status.SKIPPED:
+        return "dropped after one fold" if is_dropped else "skipped"
+    words = [f"{cut.done:,} of {cut.wanted:,} {cut.unit}" for cut in cuts]
+    return ", ".join(dict.fromkeys(words + ["no refit"] * lacks_refit))
 
 
 def leaderboard(
@@ -99,11 +112,9 @@ class _Judge:
         self.rows = rows[chosen]
         self.evidence = held.evidence.take(self.rows)
 
-    def score(
-        self, logits: np.ndarray, offsets: np.ndarray, repeats: np.ndarray | int = 1
-    ) -> float:
-        rows = self.rows.repeat(repeats)
-        weights = None if self.weights is None else self.weights.repeat(repeats)
+    def score(self, logits: np.ndarray, offsets: np.ndarray, sample: Any = slice(None)) -> float:
+        """Both arrays have shape (n_held_out_rows, n_classes). `sample` indexes `self.rows`."""
+        rows, weights = self.rows[sample], None if self.weights is None else self.weights[sample]
         return self.metric(self.target.values[rows], logits[rows], weights, offsets[rows])
 
     def summary(self, held: OutOfFold, params: CombinerParams | None) -> dict[str, float]:
@@ -111,18 +122,12 @@ class _Judge:
         if not len(self.rows):
             return dict(_UNSCORED)
         logits, offsets = _as_it_is(held) if params is None else cross_combine(held, params)
-        if (
-            not self.target.multilabel
-            and (absent := self.target.take(self.rows).counts() == 0).any()
-        ):
+        if not self.target.multilabel:
             # A class that cannot be held out would count as one whose every answer is wrong.
-            logits = np.where(absent, logits.min() - 50, logits)
-        score = self.score(logits, offsets)
-        draws = self.evidence.resamples(self.target.strata()[self.rows], _RESAMPLES)
-        samples = [self.score(logits, offsets, repeats) for repeats in draws]
-        low, high = np.quantile(samples, [0.025, 0.975])
-        interval = {"score_low": min(low, score), "score_high": max(high, score)}
-        return {"score": score} | interval | {"rows": self.evidence.n_pieces}
+            is_absent = self.target.take(self.rows).counts() == 0
+            logits = np.where(is_absent, logits.min() - _FAR_BELOW, logits)
+        score, strata = partial(self.score, logits, offsets), self.target.strata()[self.rows]
+        return self.evidence.interval(score, strata, _RESAMPLES) | {"rows": self.evidence.n_pieces}
 
 
 def _as_it_is(held: OutOfFold) -> tuple[np.ndarray, np.ndarray]:

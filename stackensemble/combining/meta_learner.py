@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from .._core.budget import Budget
 from .._core.persistence import Record
 from ..features.side_columns import BEYOND, MISSING, columns_to_do_without
 from .answers import Answers
@@ -74,6 +75,10 @@ class MetaLearner(Record, tag="meta-learner"):
             places = self.memory.labels.texts.find(keys)
             scores = self.memory.as_held_out(scores, places) if places.max() >= 0 else scores
         logits, offsets = both = np.empty((2, len(side), len(self.branches[0].combiner.offsets)))
+        if not side.size:  # The common case, in which selecting rows would only cost time.
+            main = self.branches[0]
+            logits[:], offsets[:] = self._logits(main, scores, side, places), main.combiner.offsets
+            return both
         waiting, is_beyond = np.ones(len(side), dtype=bool), side == BEYOND
         for branch in self.branches:
             is_beyond[:, branch.omitted] = False
@@ -97,12 +102,12 @@ class MetaLearner(Record, tag="meta-learner"):
         return logits
 
     @classmethod
-    def fit(cls, held: OutOfFold, params: CombinerParams, deadline: float) -> Self:
-        main = Combiner.fit(held, replace(params, omitted=[]), deadline)
+    def fit(cls, held: OutOfFold, params: CombinerParams, budget: Budget) -> Self:
+        main = Combiner.fit(held, replace(params, omitted=[]), budget)
         branches, held = [Branch([], main)], held.of(main.methods)
         for omitted in columns_to_do_without(params.side_columns):
             own = replace(params, omitted=omitted, prune=False)
-            combiner = main if main.is_stiff else Combiner.fit(held, own, deadline)
+            combiner = main if main.is_stiff else Combiner.fit(held, own, budget)
             branches.append(Branch(omitted, combiner))
         return cls(branches)
 
@@ -114,7 +119,7 @@ class MetaLearner(Record, tag="meta-learner"):
         side: np.ndarray,
         held: OutOfFold,
         params: CombinerParams,
-        deadline: float,
+        budget: Budget,
     ) -> Self:
         """With a memory of the repeated texts. `keys` and `side` are of all the training rows."""
         main = self.branches[0].combiner
@@ -128,7 +133,7 @@ class MetaLearner(Record, tag="meta-learner"):
 
         held_rows = np.append(rows, -1)[score_rows[left_out.places]]
         branches = [
-            _with_repeat_rule(b, left_out, side[left_out.rows], held, held_rows, params, deadline)
+            _with_repeat_rule(b, left_out, side[left_out.rows], held, held_rows, params, budget)
             for b in self.branches
         ]
         return replace(self, branches=branches, memory=memory)
@@ -141,7 +146,7 @@ def _with_repeat_rule(
     held: OutOfFold,
     held_rows: np.ndarray,
     params: CombinerParams,
-    deadline: float,
+    budget: Budget,
 ) -> Branch:
     """`held_rows` is, for each left-out row, a row of `held` with the same text, or -1."""
     combiner, is_held_out = branch.combiner, held_rows >= 0
@@ -155,7 +160,7 @@ def _with_repeat_rule(
         unseen = cross_combine(held, replace(params, tune_rule=False, prune=False))[0]
         prior[is_held_out] = unseen[held_rows[is_held_out]]
     prior -= combiner.shift
-    rule, logits = RepeatRule.fit(left_out, prior, is_held_out, side, params, deadline)
+    rule, logits = RepeatRule.fit(left_out, prior, is_held_out, side, params, budget)
     logits = (logits + combiner.shift).astype(np.float32)
     answers = Answers(logits, combiner.offsets, left_out.target, left_out.evidence)
     return replace(branch, repeat_rule=rule, repeated=answers)

@@ -9,19 +9,19 @@ from typing import Self
 
 import numpy as np
 
+from .._core.budget import Budget
 from .._core.foreign import as_logits
 from .._core.persistence import Record
-from .._core.splitting import assign_folds
+from .._core.splitting import N_FOLDS, assign_folds
 from .._core.target import probabilities
 from ..features.side_columns import MISSING
 from .combiner import CombinerParams
 from .label_counts import Counts, LeftOut, PriorRows
 from .side_effects import Validation, fit_side_effects
-from .trees import fit_trees, may_use_trees, side_inputs, tree_logits
+from .trees import fit_trees, side_inputs, tree_logits
 
 #: The trees can tell apart the commonest texts, if these have so many rows.
 _MOST_TEXTS_FOR_TREES, _FEWEST_ROWS_OF_A_TEXT = 100, 20
-_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class RepeatRule(Record, tag="repeat rule"):
         is_held_out: np.ndarray,
         side: np.ndarray,
         params: CombinerParams,
-        deadline: float,
+        budget: Budget,
     ) -> tuple[Self, np.ndarray]:
         """Also give each row's logits, from a rule that has not seen its label.
 
@@ -92,12 +92,12 @@ class RepeatRule(Record, tag="repeat rule"):
         if not params.side_columns:
             return plain, logits
         weights = left_out.evidence.weights
-        rule = plain._with_side(left_out, logits, side, weights, params, deadline)
+        rule = plain._with_side(left_out, logits, side, weights, params, budget)
         if rule.side_effects or rule.trees:
-            folds = assign_folds(left_out.target.strata(), left_out.evidence.units, _FOLDS, 1)
+            folds = assign_folds(left_out.target.strata(), left_out.evidence.units, N_FOLDS, 1)
             margin, logits = logits, logits.copy()
             for held in (folds == fold for fold in np.unique(folds)):
-                rival = plain._with_side(left_out, margin, side, weights * ~held, params, deadline)
+                rival = plain._with_side(left_out, margin, side, weights * ~held, params, budget)
                 logits[held] = rival._refined(margin[held], places[held], side[held])
         return rule, logits
 
@@ -108,15 +108,15 @@ class RepeatRule(Record, tag="repeat rule"):
         side: np.ndarray,
         weights: np.ndarray,
         params: CombinerParams,
-        deadline: float,
+        budget: Budget,
     ) -> Self:
         target, places, columns = left_out.target, left_out.places, params.side_columns
         copies = left_out.evidence.units
-        side, folds = params.usable_side(side, assign_folds(target.strata(), copies, _FOLDS, 0))
+        side, folds = params.usable_side(side, assign_folds(target.strata(), copies, N_FOLDS, 0))
         rows = Validation(weights, folds, copies)
         effects = fit_side_effects(margin, target, rows, side, columns)
         rule = replace(self, side_effects=effects)
-        if not (params.tree_params["n_estimators"] and may_use_trees(target, True)):
+        if not params.allows_trees(target):
             return rule
         trees = fit_trees(
             self._tree_inputs(places, side),
@@ -125,6 +125,6 @@ class RepeatRule(Record, tag="repeat rule"):
             rows,
             [*(column.is_ordered for column in columns), False],
             params.tree_params,
-            deadline,
+            budget,
         )
         return replace(rule, trees=trees)

@@ -1,28 +1,37 @@
 """XGBoost, started from the blend, to learn what a weighted sum cannot."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
+from .._core.budget import Budget
+from .._core.params import NON_NEGATIVE, POSITIVE, PROPORTION, integer
 from .._core.target import Target, log_losses
 from .._reuse.store import keep_loaded
 from ..features.side_columns import MISSING, N_BINS
 from .side_effects import Validation
 
+#: The stack's parameters that only configure XGBoost.
+TREE_RULES = {
+    "n_estimators": integer(0),
+    "max_depth": integer(1),
+    "learning_rate": POSITIVE,
+    "min_child_weight": NON_NEGATIVE,
+    "subsample": PROPORTION,
+    "colsample_bytree": PROPORTION,
+    "gamma": NON_NEGATIVE,
+    "reg_alpha": NON_NEGATIVE,
+    "reg_lambda": NON_NEGATIVE,
+    "early_stopping_rounds": integer(1),
+}
 #: Each class costs a tree a round, and with many classes the blend is not improved on.
-MOST_CLASSES_FOR_TREES = 20
+MOST_CLASSES_FOR_TREES, MOST_TAGS_FOR_TREES = 20, 40
 
 _FEWEST_VALIDATION_ROWS = 20
-
-
-def may_use_trees(target: Target, has_side_columns: bool) -> bool:
-    """For tags, they pay only with columns beside the text."""
-    if target.multilabel:
-        return has_side_columns and 1 < target.n_classes <= 2 * MOST_CLASSES_FOR_TREES
-    return target.n_classes <= MOST_CLASSES_FOR_TREES
+#: The histogram bins for scores alone. With side columns, each of their levels needs its own.
+_SCORE_BINS = 64
 
 
 def import_xgboost() -> Any:
@@ -70,7 +79,7 @@ def fit_trees(
     rows: Validation,
     is_ordered: list[bool],
     params: dict[str, Any],
-    deadline: float,
+    budget: Budget,
 ) -> bytes | None:
     """The booster in XGBoost's stable format, or None unless it beats the blend beyond noise.
 
@@ -80,13 +89,13 @@ def fit_trees(
     params, weights, is_validation = dict(params), rows.weights, rows.folds == rows.folds.min()
     rounds, patience = params.pop("n_estimators"), params.pop("early_stopping_rounds")
     fewest = min(weights[is_validation].sum(), weights[~is_validation].sum())
-    if time.time() > deadline or fewest < _FEWEST_VALIDATION_ROWS:
+    if budget.is_spent or fewest < _FEWEST_VALIDATION_ROWS:
         return None
     xgboost = import_xgboost()
 
     class Deadline(xgboost.callback.TrainingCallback):  # type: ignore[name-defined]
         def after_iteration(self, *_: Any) -> bool:
-            return time.time() > deadline
+            return budget.is_spent
 
     kinds = ["q"] * (inputs.shape[1] - len(is_ordered)) + ["q" if o else "c" for o in is_ordered]
     train, validation = (
@@ -101,7 +110,7 @@ def fit_trees(
         )
         for mask in (~is_validation, is_validation)
     )
-    params |= {"nthread": 1, "max_bin": 2 * N_BINS if is_ordered else 64}
+    params |= {"nthread": 1, "max_bin": 2 * N_BINS if is_ordered else _SCORE_BINS}
     if target.multilabel:
         params["objective"] = "binary:logistic"
     else:

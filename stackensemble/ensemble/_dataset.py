@@ -12,9 +12,10 @@ from sklearn.compose import ColumnTransformer
 from sklearn.model_selection import check_cv
 from sklearn.preprocessing import FunctionTransformer
 
-from .._core.base import Classifier, named_columns, nested
+from .._core.base import Classifier, named_columns
 from .._core.evidence import Evidence
 from .._core.foreign import fit_clone
+from .._core.nesting import nested
 from .._core.params import is_integer
 from .._core.splitting import Split, Splitter
 from .._core.target import Target, check_learnable, check_target
@@ -33,7 +34,7 @@ from .._reuse.store import Store
 from ..features.copies import find_evidence, find_evidence_in
 from ..features.corpus import Corpus
 from ..features.text_keys import fingerprints
-from ..members.base import TrainingSet
+from ..members.training_set import TrainingSet
 from ..text.tidying import check_texts
 
 #: With cv="auto", no more folds are run than it takes to score this many rows, or cells.
@@ -113,7 +114,7 @@ class Dataset:
     def fit_rows(self, estimator: Any, X: Any, rows: np.ndarray) -> Any:
         """Fit a clone on some rows of X, with their groups and weights."""
         training = self.training_set(rows, len(rows), self.target)
-        metadata = {"groups": training.groups, "sample_weight": training.weights}
+        metadata = {"groups": training.groups, "sample_weight": training.sample_weight}
         return fit_clone(estimator, take(X, training.rows), training.target, metadata)
 
     def with_weight(self, rows: np.ndarray) -> np.ndarray:

@@ -9,7 +9,6 @@ from sklearn.pipeline import Pipeline
 
 from .._core.base import clone_member
 from .._core.foreign import (
-    METHODS,
     class_scores,
     end_of_pipelines,
     pick_method,
@@ -84,7 +83,7 @@ def _seems_to_know_them_all(model: Any, X: Any, data: Dataset) -> bool:
         return False
     if (unaware_error := error(unaware, test)) <= own:
         return False
-    aware, method = data.fit_rows(thawed(model), X, data.all), pick_method(model, METHODS)
+    aware, method = data.fit_rows(thawed(model), X, data.all), pick_method(model, "auto")
     scores = [class_scores(m, take(X, test), method, data.target) for m in (aware, model, unaware)]
     near, far = (np.abs(other - scores[0]).mean() for other in scores[1:])
     finding = f"A frozen model is right on {1 - own:.0%} of these rows"

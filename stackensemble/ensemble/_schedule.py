@@ -1,152 +1,201 @@
-"""The order in which a stack fits its members, and what it gives up to meet a deadline."""
+"""The order in which a stack fits its members, and how it shares out a time limit.
+
+This is the only module that decides either. It knows nothing of how scores are combined.
+"""
 
 import math
-import time
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from .._core.splitting import Split, stratified_order
-from ._members import REFIT, Member
-from ._tasks import Runner
+from .._core.base import Estimator, nested_of
+from .._core.budget import ENDLESS, Budget, Cut, Status, Stopwatch
+from .._core.foreign import naming_errors
+from .._core.splitting import stratified_order
+from ..members.base import is_native
+from ._dataset import ENOUGH_SCORED_CELLS, ENOUGH_SCORED_ROWS, Dataset
+from ._planning import REFIT, MemberPlan
+from ._results import MemberResults, Round
+from ._runner import Runner
+from ._tasks import FitTask
 
-#: Given members that have scored their first fold, the names of those not worth finishing.
-Hopeless = Callable[[list[Member]], list[str]]
+#: Tiers of cost. Under a time limit, one tier is finished before the next starts.
+_NGRAMS, _FOREIGN, _NEURAL = range(3)
+#: The share of the time left for one first fold, while others of its tier wait. Neural members
+#: would use all that they are given, so they share equally instead.
+_SHARE_OF_A_CHEAP_MEMBER = 0.6
+#: A member starts only if it has this many times its startup time.
+_STARTUP_MARGIN = 1.3
+#: A first fold is of no use if it scored fewer rows, or trained on a smaller share of its rows.
+_FEWEST_SCORED_ROWS, _LEAST_SHARE_OF_ROWS = 20, 1 / 20
+#: How much longer than the first fold a later round may take: a refit has a quarter more rows.
+_ROUND_MARGIN = 1.5
+#: The combiner's fixed time, its time for each score, and its largest share of the limit.
+_COMBINER_SECONDS, _COMBINER_SECONDS_A_CELL, _MOST_SHARE_OF_COMBINER = 0.1, 2e-6, 1 / 3
 
-_PILOT_ROWS = 64
-_FEWEST_SCORED_ROWS = 20
-_SAFETY = 1.25
-#: The least that any work is taken to last, in seconds, however coarse the clock.
-_CLOCK_TICK = 1e-4
-
-
-def fit_members(
-    members: list[Member], runner: Runner, hopeless: Hopeless | None, search_once: bool
-) -> None:
-    """Do every round of every member, in as few flat lists of tasks as possible."""
-    runner.expect(sum(len(member.rounds) * len(member.parts.masks) for member in members))
-    for member in members:
-        member.announce()
-    if search_once:
-        _run(runner, [(member, REFIT if member.refit else 0) for member in members])
-        for member in members:
-            member.settle()
-    folded = [member for member in members if len(member.splits) > 1]
-    if hopeless and len(folded) > 1:
-        _run(runner, [(member, 0) for member in folded])
-        _drop(folded, hopeless, runner)
-    # The largest fits go first, so that the last ones to finish are short.
-    rounds = [(m, number) for m in members if m.finished for number in m.rounds]
-    _run(runner, sorted(rounds, key=lambda work: work[1]))
+#: The rows of the first trial run, for each part.
+_FIRST_TRIAL_ROWS = 64
+#: How much longer than expected a trial may take.
+_TRIAL_MARGIN = 1.25
+#: A trial has at least so many times the rows of the last, and at most so many.
+_LEAST_GROWTH, _MOST_GROWTH = 1.5, 4
 
 
-def fit_members_in_time(
-    members: list[Member], runner: Runner, hopeless: Hopeless | None, search_once: bool
-) -> list[Member]:
-    """Finish the cheap kinds of member before starting on the next kind.
+def share_of_time(tier: int, n_waiting: int) -> float:
+    """The share of the time left that the next member's first fold may take.
 
-    Within a kind, each member first fits one fold, as large as time allows, which is already a
-    usable model. Refits and further folds follow for as long as they fit. The result is the
-    members that had no time for that one fold whole.
+    `n_waiting` counts the members of the tier that have not started, including that one.
+    """
+    return 1 / n_waiting if tier == _NEURAL or n_waiting == 1 else _SHARE_OF_A_CHEAP_MEMBER
+
+
+def seconds_for_combiner(data: Dataset, n_side_columns: int, time_limit: float | None) -> float:
+    """The part of a time limit that the members must leave unused."""
+    cells = min(min(len(data.all), ENOUGH_SCORED_ROWS) * data.target.n_classes, ENOUGH_SCORED_CELLS)
+    seconds = _COMBINER_SECONDS + _COMBINER_SECONDS_A_CELL * cells * (1 + n_side_columns)
+    return min(seconds, _MOST_SHARE_OF_COMBINER * (time_limit or 0))
+
+
+def _tier(plan: MemberPlan) -> int:
+    if plan.startup_seconds or plan.watches_budget:
+        return _NEURAL
+    return _NGRAMS if is_native(plan.estimator) else _FOREIGN
+
+
+class Scheduler:
+    """For each of `tiers`, call `start` and then `finish`. Members may be dropped in between.
+
+    Attributes
+    ----------
+    budget : Budget
+        For all the members. It grows by the time spent waiting for downloads.
     """
 
-    def cost(member: Member) -> int:
-        return 2 if member.startup_seconds or member.paces_itself else 0 if member.is_native else 1
+    def __init__(self, runner: Runner, budget: Budget, *, search_once: bool) -> None:
+        self.runner, self.budget, self.search_once = runner, budget, search_once
+        self._has_a_model = False
 
-    starved = []
-    for kind in sorted(set(map(cost, members))):
-        group = [member for member in members if cost(member) == kind]
-        for place, member in enumerate(group):
-            left, n_waiting = runner.deadline - time.time(), len(group) - place
-            share = 1 if n_waiting == 1 else 1 / n_waiting if kind == 2 else 0.6
-            must = not any(other.done for other in members)
-            if must or left * share > 1.3 * member.startup_seconds:
-                start = _paced_fold if member.paces_itself else _piloted_fold
-                until, waited = time.time() + left * share, member.download()
-                runner.postpone(waited)
-                start(member, runner, until + waited, must)
-            if not member.done:
-                member.finished, member.cut = False, "skipped"
-            elif search_once:
-                member.settle()
-        whole = [member for member in group if member.done and not member.cut]
-        starved += [member for member in group if member not in whole]
-        if hopeless and kind < 2 and len(folded := [m for m in whole if len(m.splits) > 1]) > 1:
-            _drop(folded, hopeless, runner)
-        _finish([member for member in whole if member.finished], runner)
-    return starved
+    def tiers(self, plans: list[MemberPlan]) -> list[list[MemberPlan]]:
+        """Cheap members first. With endless time all go together, so that they run in parallel."""
+        if self.budget.is_endless:
+            return [plans]
+        return [[p for p in plans if _tier(p) == tier] for tier in sorted(set(map(_tier, plans)))]
 
+    def start(self, plans: list[MemberPlan], *, first_folds: bool) -> list[MemberResults]:
+        """Do what must come first: any searches, and the `first_folds` if they are asked for.
 
-def _run(
-    runner: Runner,
-    work: list[tuple[Member, int]],
-    expected: Callable[[Member], float] | None = None,
-) -> None:
-    """Do those of some (member, round) that are not done. A round counts only if it is whole."""
-    work = [(member, number) for member, number in work if number not in member.done]
-    rounds = [member.tasks(number, deadline=runner.deadline) for member, number in work]
-    if expected:
-        for (member, _), tasks in zip(work, rounds, strict=True):
-            tasks[:] = [replace(task, expected_seconds=expected(member)) for task in tasks]
-    results = iter(runner.run([task for tasks in rounds for task in tasks]))
-    for (member, number), tasks in zip(work, rounds, strict=True):
-        found = [result for _ in tasks if (result := next(results))]
-        if len(found) == len(tasks) and all(result.has_all_rows for result in found):
-            member.done[number] = member.split(number), found
-            member.cut = member.cut or found[0].cut
+        A time limit always asks for them. Each measures its member's speed, and is a usable model.
+        """
+        members = list(map(MemberResults, plans))
+        if not self.budget.is_endless:
+            members = [self._first_fold_in_time(m, len(plans) - i) for i, m in enumerate(members)]
+            return list(map(self._settled, members))
+        if self.search_once:
+            members = self._run(members, [[REFIT if plan.refit else 0] for plan in plans])
+            members = list(map(self._settled, members))
+        return self._run(members, [[0] * first_folds] * len(members))
 
+    def finish(self, members: list[MemberResults]) -> list[MemberResults]:
+        """Do the other rounds, of the members that were neither dropped nor short of time."""
 
-def _drop(members: list[Member], hopeless: Hopeless, runner: Runner) -> None:
-    names = hopeless(members)
-    for member in members:
-        if member.name in names:
-            member.finished, member.cut = False, "dropped after one fold"
-            runner.expect((len(member.done) - len(member.rounds)) * len(member.parts.masks))
+        def rounds(member: MemberResults) -> list[int]:
+            has_time = self.budget.is_endless or member.status == Status.COMPLETE
+            return member.plan.rounds if has_time and not member.is_dropped else []
 
+        return self._run(members, list(map(rounds, members)))
 
-def _paced_fold(member: Member, runner: Runner, deadline: float, must: bool) -> None:
-    """The first fold of a member that watches the clock, and scores rows for as long as it can."""
-    train, test = member.split(0)
-    split = train, test[stratified_order(member.data.target.strata()[test], 0)]
-    results = [result for result in runner.run(member.tasks(0, split, deadline)) if result]
-    n_scored = min((np.isfinite(r.scores[: len(test), 0]).sum() for r in results), default=0)
-    if len(results) == len(member.parts.masks) and n_scored >= min(len(test), _FEWEST_SCORED_ROWS):
-        member.done[0] = split, results
-        member.cut = results[0].cut or (
-            f"{n_scored:,} held-out rows" if n_scored < len(test) else ""
-        )
-    elif must:
-        _piloted_fold(member, runner, deadline, must)
+    def _run(self, members: list[MemberResults], rounds: list[list[int]]) -> list[MemberResults]:
+        """Do each member's listed rounds together, and keep those that had all their rows."""
 
+        def order(work: tuple[int, int]) -> float:
+            # Refits improve the model more than folds do. But one that watches the budget would
+            # use all of it, so it goes last.
+            place, number = work
+            is_greedy = members[place].plan.watches_budget and not self.budget.is_endless
+            return np.inf if number == REFIT and is_greedy else number
 
-def _piloted_fold(member: Member, runner: Runner, deadline: float, must: bool) -> None:
-    """The first fold, on more and more rows while their cost, as measured so far, fits."""
-    train, test = member.split(0)
-    strata = member.data.target.strata()
-    train, test = (rows[stratified_order(strata[rows], 0)] for rows in (train, test))
-    whole = member.tasks(0, deadline=deadline)
-    size = max(_PILOT_ROWS, 2 * len(np.unique(strata))) * len(whole)
-    if size > len(train) / 2 or all(runner.store.load(task.key) for task in whole):
-        size = len(train)
-    timings: list[tuple[int, float]] = []
-    while size:
-        split: Split = member.split(0)
-        tasks, start = whole, time.perf_counter()
-        if size < len(train):
-            n_test = max(_FEWEST_SCORED_ROWS, size * len(test) // len(train))
-            split = np.sort(train[:size]), np.sort(test[:n_test])
-            tasks = [task.on_its_own_rows() for task in member.tasks(0, split, deadline)]
-        if member.paces_itself:  # It is the only hope, and has already run out of time.
-            tasks = [replace(t, training=replace(t.training, deadline=math.inf)) for t in tasks]
-        results = [result for result in runner.run(tasks) if result]
-        member.spent_seconds += sum(result.seconds for result in member.done.get(0, ((), []))[1])
-        member.done[0] = split, results
-        member.cut = f"{size:,} of {len(train):,} rows" if size < len(train) else results[0].cut
-        timings.append((size, max(time.perf_counter() - start, _CLOCK_TICK)))
-        size = _next_size(timings, len(train), deadline - time.time(), member.is_native)
-    if not must and len(member.done[0][0][0]) < len(train) / 20:
-        member.spent_seconds += sum(result.seconds for result in member.done.pop(0)[1])
+        todo = [(i, n) for i, m in enumerate(members) for n in rounds[i] if n not in m.rounds]
+        todo.sort(key=order)
+        for plan in (members[place].plan for place, _ in todo):
+            if plan.watches_budget:  # Encoders announce the layers that they can share.
+                with naming_errors(plan.layout.name):
+                    plan.layout.templates[0].source.get()
+        tasks = [self._tasks(members[place], number) for place, number in todo]
+        results = iter(self.runner.run([task for own in tasks for task in own], self.budget))
+        members = list(members)
+        for (place, number), own in zip(todo, tasks, strict=True):
+            done = Round(members[place].plan.split(number), [next(results) for _ in own])
+            if done.status < Status.PARTIAL:
+                members[place] = members[place].with_round(number, done)
+        return members
+
+    def _tasks(self, member: MemberResults, number: int) -> list[FitTask]:
+        plan = member.plan
+        tasks = plan.tasks(number, plan.split(number), may_be_last=not self.budget.is_endless)
+        first = member.rounds[0].results if 0 in member.rounds else []
+        seconds = max((result.seconds - result.feature_seconds for result in first), default=0)
+        return [replace(task, expected_seconds=_ROUND_MARGIN * seconds) for task in tasks]
+
+    def _settled(self, member: MemberResults) -> MemberResults:
+        """With ``search_once``, later rounds use what the search of the only round has found."""
+        if not (self.search_once and member.rounds):
+            return member
+        (done,) = member.rounds.values()
+        layout = member.plan.layout.settled(done.results)
+        return replace(member, plan=replace(member.plan, layout=layout))
+
+    def _first_fold_in_time(self, member: MemberResults, n_waiting: int) -> MemberResults:
+        plan = member.plan
+        budget = self.budget.share(share_of_time(_tier(plan), n_waiting))
+        if self._has_a_model and budget.seconds_left <= _STARTUP_MARGIN * plan.startup_seconds:
+            return member
+        watch = Stopwatch()
+        with naming_errors(member.name):
+            for part in nested_of(Estimator, plan.estimator):
+                part._download()
+        budget, self.budget = budget.plus(watch.idle_seconds), self.budget.plus(watch.idle_seconds)
+        if plan.watches_budget:
+            member = self._self_paced_fold(member, budget)
+        if not (plan.watches_budget and (member.rounds or self._has_a_model)):
+            member = self._growing_fold(member, budget)
+        self._has_a_model |= bool(member.rounds)
+        return member
+
+    def _self_paced_fold(self, member: MemberResults, budget: Budget) -> MemberResults:
+        """The first fold of a member that watches the budget. It scores rows while it has time."""
+        plan = member.plan
+        train, test = plan.split(0)
+        split = train, test[stratified_order(plan.layout.data.target.strata()[test], 0)]
+        results = self.runner.run(plan.tasks(0, split, may_be_last=True), budget)
+        n_scored = min(np.isfinite(result.scores[: len(test), 0]).sum() for result in results)
+        is_enough = n_scored >= min(len(test), _FEWEST_SCORED_ROWS)
+        return member.with_round(0, Round(split, results)) if is_enough else member
+
+    def _growing_fold(self, member: MemberResults, budget: Budget) -> MemberResults:
+        """The first fold, on more and more rows while their cost, as measured so far, fits."""
+        plan, strata = member.plan, member.plan.layout.data.target.strata()
+        train, test = (rows[stratified_order(strata[rows], 0)] for rows in plan.split(0))
+        whole = plan.tasks(0, plan.split(0), may_be_last=True)
+        size = max(_FIRST_TRIAL_ROWS, 2 * len(np.unique(strata))) * len(whole)
+        if size > len(train) / 2 or all(self.runner.store.load(task.key) for task in whole):
+            size = len(train)
+        trials: list[Round] = []
+        timings: list[tuple[int, float]] = []
+        while size:
+            split, tasks, cuts, watch = plan.split(0), whole, (), Stopwatch()
+            if size < len(train):
+                n_test = max(_FEWEST_SCORED_ROWS, size * len(test) // len(train))
+                split = np.sort(train[:size]), np.sort(test[:n_test])
+                tasks = [task.on_its_own_rows() for task in plan.tasks(0, split, may_be_last=True)]
+                cuts = (Cut(size, len(train), "rows", Status.PARTIAL),)  # type: ignore[assignment]
+            # If it watches the budget, no member is fitted yet, so it must ignore the deadline.
+            results = self.runner.run(tasks, ENDLESS if plan.watches_budget else budget)
+            trials.append(Round(split, [replace(r, cuts=cuts + r.cuts) for r in results]))
+            timings.append((size, watch.seconds))
+            size = _next_size(timings, len(train), budget.seconds_left, is_native(plan.estimator))
+        if not self._has_a_model or timings[-1][0] >= _LEAST_SHARE_OF_ROWS * len(train):
+            member = member.with_round(0, trials.pop())
+        return replace(member, wasted_seconds=sum(trial.seconds for trial in trials))
 
 
 def _next_size(timings: list[tuple[int, float]], most: int, seconds: float, linear: bool) -> int:
@@ -162,7 +211,7 @@ def _next_size(timings: list[tuple[int, float]], most: int, seconds: float, line
         power = float(np.clip(math.log(spent / before) / math.log(size / earlier), 1, 3))
 
     def affordable(power: float) -> float:
-        return size * (seconds / (_SAFETY * spent)) ** (1 / power)
+        return size * (seconds / (_TRIAL_MARGIN * spent)) ** (1 / power)
 
     if affordable(power + (0.1 if linear else 0.8)) >= most:
         return most
@@ -170,26 +219,3 @@ def _next_size(timings: list[tuple[int, float]], most: int, seconds: float, line
         return min(most, 4 * size)
     wanted = min(most, int(affordable(power)), (most if linear else 4 * size))
     return wanted if wanted >= min(most, 1.5 * size) else 0
-
-
-def _finish(members: list[Member], runner: Runner) -> None:
-    """Refits, which improve the model, come before further folds, which improve the combiner."""
-
-    def expected(member: Member) -> float:
-        return 1.2 * _SAFETY * max(r.seconds - r.feature_seconds for r in member.done[0][1])
-
-    def urgency(work: tuple[Member, int]) -> float:
-        member, number = work
-        return math.inf if number == REFIT and member.paces_itself else number  # It takes all.
-
-    _run(
-        runner, sorted(((m, number) for m in members for number in m.rounds), key=urgency), expected
-    )
-    for member in members:
-        n_folds = len(member.done.keys() - {REFIT})
-        notes = [member.cut] if member.cut else []
-        if n_folds < len(member.splits):
-            notes.append(f"{n_folds} of {len(member.splits)} folds")
-        if member.refit and REFIT not in member.done:
-            notes.append("no refit")
-        member.cut = ", ".join(notes)

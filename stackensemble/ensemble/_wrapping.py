@@ -1,7 +1,8 @@
 """The base of the classifiers that hand their answers on from one fitted model."""
 
+from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -16,11 +17,13 @@ def model_has(method: str) -> Callable[[Wrapper], bool]:
 
 
 class Wrapper(ClassifierMixin, Estimator):
+    _stored: ClassVar[tuple[str, ...]] = ("classes_",)
+
     classes_: np.ndarray
 
+    @abstractmethod
     def _model(self) -> Any:
         """The fitted model or, before a fit, what it will be a clone of."""
-        raise NotImplementedError
 
     def _fitted_model(self) -> Any:
         check_is_fitted(self, "classes_")

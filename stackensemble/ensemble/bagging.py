@@ -1,13 +1,20 @@
 """One model for each of several disjoint subsets."""
 
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from .._core.base import Classifier, atomic, draw_seed, keep_pretrained
-from .._core.foreign import PROBABILITIES_FIRST, as_logits, as_probabilities, pick_method
+from .._core.base import atomic, draw_seed, keep_pretrained
+from .._core.foreign import (
+    PROBABILITIES_FIRST,
+    as_logits,
+    as_probabilities,
+    naming_errors,
+    pick_method,
+)
 from .._core.params import (
     BOOLEAN,
     CLASSIFIER,
@@ -25,17 +32,19 @@ from .._core.splitting import Split, assign_folds
 from .._core.target import Target, decide, probabilities
 from .._core.validation import take
 from .._reuse.store import Memory, Store
+from ._asking import Question, batches
 from ._dataset import Dataset
-from ._members import Member, Whole, ask_models, in_chunks
-from ._schedule import fit_members
-from ._tasks import Result, Runner
+from ._layout import Layout, MultiPartClassifier, Template
+from ._runner import Runner
+from ._tasks import FitResult
 
+#: The most rows on which a subset's model earns its weight.
 _VALIDATION_ROWS = 2_000
 #: The largest share of the rows that rare classes may have, and still be kept whole.
 _MOST_RARE_ROWS = 0.2
 
 
-class SubsetBaggingWrapper(Classifier):
+class SubsetBaggingWrapper(MultiPartClassifier):
     """Cut the training rows into disjoint stratified subsets, and fit one model on each.
 
     The models' probabilities are averaged, each class's over the models that saw it. A class with
@@ -86,13 +95,14 @@ class SubsetBaggingWrapper(Classifier):
     [100, 100, 100]
     """
 
-    estimators_: list[Any]
-    subsets_: list[np.ndarray]
-    weights_: np.ndarray
-    _knows_class_: np.ndarray
-    _method_: str
-    _member_classes_: np.ndarray
-
+    _stored = (
+        "estimators_",
+        "subsets_",
+        "weights_",
+        "_knows_class_",
+        "_method_",
+        "_member_classes_",
+    )
     _rules: ClassVar[dict[str, Rule]] = {
         "estimator": CLASSIFIER,
         "n_subsets": integer(1),
@@ -146,30 +156,54 @@ class SubsetBaggingWrapper(Classifier):
         """
         data = Dataset(X, y, sample_weight, None, strata, Store(self.memory), [self.estimator])
         data.check_learnable()
-        member = Member("estimator", self, "auto", data)
-        with Runner(data.store, self.n_jobs, self.verbose) as runner:
-            fit_members([member], runner, None, search_once=False)
-        self.__dict__.update({k: v for k, v in vars(member.model()).items() if k.endswith("_")})
+        layout, split = self._layout("estimator", "auto", data), (data.all, data.all[:0])
+        with Runner(data.store, self.n_jobs, self.verbose, self.n_subsets) as runner:
+            results = runner.run(layout.tasks(split, keep_model=True))
+        self._adopt_subsets(layout, data.all, results)
         self._training_texts_ = data.fingerprints()
         return self
 
-    def _as_parts(self, data: Dataset) -> _Subsets:
-        """Lay out the fits, so that a stack can run them among its own."""
-        self._check_params()
-        return _Subsets(self, data)
+    def _layout(self, name: str, method: str, data: Dataset) -> _Subsets:
+        with naming_errors(name):
+            self._check_params()
+            seed, metric = draw_seed(self.random_state), None
+            subset_of = _assign_subsets(data, self.n_subsets, seed)
+            if self.weighting == "validation" and self.n_subsets > 1:
+                metric = Metric(self.scoring, data.target)
+                metric.check(weighted=data.weights is not None)
+            method = pick_method(self.estimator if self.separate_columns else self, method)
+            asked = (
+                method
+                if self.separate_columns
+                else pick_method(self.estimator, *PROBABILITIES_FIRST)
+            )
+        templates = [Template.checked(name, self.estimator, data)] * self.n_subsets
+        masks = [subset_of == subset for subset in range(self.n_subsets)]
+        return _Subsets(name, method, asked, templates, masks, self, metric, seed)
 
-    def _models_with_columns(self) -> list[Any]:
-        """The models whose scores a stack sees."""
+    def _adopt_subsets(self, layout: _Subsets, train: np.ndarray, results: list[FitResult]) -> Self:
+        """Set the fitted attributes, from each subset's fit on its rows among `train`."""
+        self._adopt_classes(layout.data.target)
+        self.estimators_ = [result.model for result in results]
+        self.subsets_ = [train[mask[train]].astype(np.int32) for mask in layout.masks]
+        self.weights_, self._knows_class_ = (
+            layout.weights(train, results),
+            layout.knows_class(train),
+        )
+        self._method_ = pick_method(self.estimator, *PROBABILITIES_FIRST)
+        self._member_classes_ = self.classes_
+        return self
+
+    def _inputs_of_a_stack(self) -> list[Any]:
         return self.estimators_ if self.separate_columns else [self]
 
     def _decision_scores(self, X: Any) -> np.ndarray:
         like = Target(self._member_classes_, np.empty(0), self._target_form_)
-        models = [("estimator", model, self._method_, None) for model in self.estimators_]
-        store = Store(self.memory and self._is_being_scored())
+        questions = [Question("estimator", model, self._method_) for model in self.estimators_]
         weights = self.weights_[:, None] * self._knows_class_
         averages = [
-            _average(ask_models(models, rows, like, store), self._method_, weights, like)
-            for rows in in_chunks(X, like.n_classes)
+            _average(batch.scores(questions), self._method_, weights, like)
+            for batch in batches(X, like, Store(self.memory and self._is_being_scored()))
         ]
         return np.concatenate(averages or [np.empty((0, like.n_classes))])
 
@@ -188,38 +222,31 @@ def _average(
     return np.log(np.maximum(mean / mean.sum(axis=1, keepdims=True), 1e-12))
 
 
-class _Subsets(Whole):
-    """A wrapper's parts on some data."""
+def _assign_subsets(data: Dataset, n_subsets: int, seed: int) -> np.ndarray:
+    """The subset of each row, in shape (n_rows,)."""
+    if n_subsets > len(data.all):
+        raise ValueError(
+            f"'n_subsets' must be at most the number of rows, {len(data.all)}. "
+            f"Got {n_subsets} instead."
+        )
+    strata = data.target.strata()
+    # A class that cannot be in every subset stays whole, since one row teaches little. That needs
+    # common classes, against which each subset's scores for it are comparable.
+    is_rare = np.bincount(strata)[strata] < n_subsets
+    is_rare &= is_rare.mean() < _MOST_RARE_ROWS
+    if data.strata is not None:
+        strata = np.where(is_rare, 0, data.strata) + strata * len(data.all)
+    units = np.where(is_rare, -1 - strata, data.all)
+    return assign_folds(pd.factorize(strata, sort=True)[0], units, n_subsets, seed)
 
-    def __init__(self, wrapper: SubsetBaggingWrapper, data: Dataset) -> None:
-        if wrapper.n_subsets > len(data.all):
-            raise ValueError(
-                f"'n_subsets' must be at most the number of rows, {len(data.all)}. "
-                f"Got {wrapper.n_subsets} instead."
-            )
-        self.wrapper, self.data, self.seed = wrapper, data, draw_seed(wrapper.random_state)
-        self.estimator, self.separate = wrapper.estimator, wrapper.separate_columns
-        self.metric = None
-        if wrapper.weighting == "validation" and wrapper.n_subsets > 1:
-            self.metric = Metric(wrapper.scoring, data.target)
-            self.metric.check(weighted=data.weights is not None)
-        self.own_method = self.method = pick_method(wrapper.estimator, PROBABILITIES_FIRST)
-        strata = data.target.strata()
-        # A class that cannot be in every subset stays whole, since one row teaches little. That
-        # needs common classes, against which each subset's scores for it are comparable.
-        is_rare = np.bincount(strata)[strata] < wrapper.n_subsets
-        is_rare &= is_rare.mean() < _MOST_RARE_ROWS
-        if data.strata is not None:
-            strata = np.where(is_rare, 0, data.strata) + strata * len(data.all)
-        units = np.where(is_rare, -1 - strata, data.all)
-        strata = pd.factorize(strata, sort=True)[0]
-        subset_of = assign_folds(strata, units, wrapper.n_subsets, self.seed)
-        self.masks = [subset_of == subset for subset in range(wrapper.n_subsets)]
 
-    def part_method(self, method: str) -> str:
-        if self.separate and hasattr(self.estimator, method):
-            self.method = method
-        return self.method
+@dataclass(frozen=True)
+class _Subsets(Layout):
+    """A wrapper's parts. With a `metric`, each is weighted by its score on the others' rows."""
+
+    wrapper: SubsetBaggingWrapper
+    metric: Metric | None
+    seed: int
 
     def extra_test_rows(self, part: int, train: np.ndarray) -> np.ndarray:
         """The rows on which a part earns its weight."""
@@ -229,42 +256,36 @@ class _Subsets(Whole):
         unseen = train[~np.isin(copies[train], copies[self.masks[part]])]
         return np.random.default_rng(self.seed).permutation(unseen)[:_VALIDATION_ROWS]
 
-    def _weights(self, split: Split, results: list[Result]) -> np.ndarray:
+    def weights(self, train: np.ndarray, results: list[FitResult]) -> np.ndarray:
+        """Shape (n_parts,). They sum to 1."""
         scores, target = np.zeros(len(results)), self.data.target
         for part, result in enumerate(results):
-            logits = as_logits(result.scores[len(split[1]) :], self.method, target.multilabel)
-            if self.metric and len(rows := self.extra_test_rows(part, split[0])):
+            if self.metric and len(rows := self.extra_test_rows(part, train)):
+                logits = as_logits(result.scores[-len(rows) :], self.part_method, target.multilabel)
                 weights = take(self.data.weights, rows)
                 scores[part] = self.metric(target.values[rows], np.nan_to_num(logits), weights)
         if not (scores >= 0).all():
             raise ValueError(f"'scoring' must give weights of at least 0, and gave {scores}.")
         return scores / scores.sum() if scores.any() else np.full(len(scores), 1 / len(scores))
 
-    def _knows_class(self, train: np.ndarray) -> np.ndarray:
+    def knows_class(self, train: np.ndarray) -> np.ndarray:
         """Shape (n_parts, n_classes). A part that never saw a class has no vote on it."""
         target, train = self.data.target, self.data.with_weight(train)
         knows = np.array([target.take(train[mask[train]]).counts() > 0 for mask in self.masks])
         return knows | ~knows.any(axis=0)
 
-    def merge(self, split: Split, results: list[Result], method: str) -> np.ndarray:
-        scores, target = super().merge(split, results, method), self.data.target
-        if self.separate:
+    def merge(self, split: Split, results: list[FitResult]) -> np.ndarray:
+        scores, target = super().merge(split, results), self.data.target
+        if self.wrapper.separate_columns:
             return scores
-        weights = self._weights(split, results)[:, None] * self._knows_class(split[0])
-        logits = _average(list(scores), self.method, weights, target)
-        if method == "predict":
-            chosen = Target(target.classes, decide(logits, target.multilabel), target.form)
-            return np.where(np.isnan(logits), np.nan, chosen.indicator())[None]
-        return (probabilities(logits, target.multilabel) if method == "predict_proba" else logits)[
-            None
-        ]
+        weights = self.weights(split[0], results)[:, None] * self.knows_class(split[0])
+        logits = _average(list(scores), self.part_method, weights, target)[None]
+        if self.method == "predict":
+            chosen = replace(target, values=decide(logits[0], target.multilabel))
+            return np.where(np.isnan(logits), np.nan, chosen.indicator())
+        return (
+            probabilities(logits, target.multilabel) if self.method == "predict_proba" else logits
+        )
 
-    def assemble(self, split: Split, results: list[Result]) -> SubsetBaggingWrapper:
-        wrapper, train = clone(self.wrapper), split[0]
-        wrapper._adopt_classes(self.data.target)
-        wrapper.estimators_ = [result.model for result in results]
-        wrapper.subsets_ = [train[mask[train]].astype(np.int32) for mask in self.masks]
-        wrapper.weights_ = self._weights(split, results)
-        wrapper._knows_class_ = self._knows_class(train)
-        wrapper._method_, wrapper._member_classes_ = self.own_method, wrapper.classes_
-        return wrapper
+    def assemble(self, split: Split, results: list[FitResult]) -> SubsetBaggingWrapper:
+        return clone(self.wrapper)._adopt_subsets(self, split[0], results)

@@ -9,10 +9,9 @@ from scipy import special
 
 from .._core.base import align, atomic, draw_seed, named_columns
 from .._core.foreign import (
+    best_scores,
     check_takes_weights,
-    class_scores,
     end_of_pipelines,
-    pick_method,
     predicted_values,
     refuse_regressor,
 )
@@ -80,6 +79,7 @@ class RejectOptionClassifier(Wrapper):
     _repeated_: RepeatedTexts | None
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+    _stored = ("estimator_", "threshold_", "coverage_", "repeated_threshold_", "_repeated_")
     _rules: ClassVar[dict[str, Rule]] = {
         "estimator": CLASSIFIER,
         "target_accuracy": FRACTION,
@@ -194,8 +194,7 @@ class RejectOptionClassifier(Wrapper):
     def _answers(self, model: Any, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """The position of each predicted class, and all scores. It need not have the highest."""
         like = Target(self.classes_, np.arange(0))
-        method = pick_method(model, ("predict_proba", "decision_function"))
-        return predicted_values(model, X, like), class_scores(model, X, method, like)
+        return predicted_values(model, X, like), best_scores(model, X, like)[0]
 
     def _model(self) -> Any:
         return getattr(self, "estimator_", self.estimator)

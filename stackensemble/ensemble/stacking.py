@@ -1,9 +1,7 @@
 """The stacked ensemble."""
 
-import math
-import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -14,6 +12,7 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Bunch
 
 from .._core.base import Classifier, atomic, draw_seed
+from .._core.budget import Budget, Status
 from .._core.foreign import METHODS, fit_keyword, last_step, naming_errors, refuse_regressor
 from .._core.params import (
     AUTO,
@@ -23,10 +22,8 @@ from .._core.params import (
     FRACTION,
     MEMORY,
     N_JOBS,
-    NON_NEGATIVE,
     NONE,
     POSITIVE,
-    PROPORTION,
     SCORING,
     SEED,
     STRING,
@@ -47,35 +44,26 @@ from ..combining.label_counts import LabelCounts
 from ..combining.leaderboard import as_frame, held_out_answers, leaderboard
 from ..combining.meta_learner import Branch, MetaLearner
 from ..combining.out_of_fold import OutOfFold, Scores, side_by_side
-from ..combining.trees import import_xgboost, may_use_trees
+from ..combining.trees import TREE_RULES, import_xgboost
 from ..features.side_columns import (
     MISSING,
     encode_side_columns,
     fit_side_columns,
     hash_measurements,
 )
-from ..features.text_keys import text_keys
-from ._dataset import ENOUGH_SCORED_CELLS, ENOUGH_SCORED_ROWS, Dataset, RelabelledSplits
-from ._gathering import gather
-from ._members import Member, ask_models, in_chunks
-from ._planning import plan_members
-from ._schedule import fit_members, fit_members_in_time
-from ._tasks import Runner
+from ..features.subwords import word_keys
+from ..members.base import TextClassifier
+from ._asking import Batch, Question, batches
+from ._dataset import Dataset, RelabelledSplits
+from ._gathering import out_of_fold, report
+from ._layout import MultiPartClassifier
+from ._planning import MemberPlan, plan_members
+from ._results import MemberResults
+from ._runner import Runner
+from ._schedule import Scheduler, seconds_for_combiner
 from .named_members import MEMBERS, NamedMembers, NamedMembersMixin
 
 _METHOD = one_of("auto", *METHODS)
-_TREE_RULES = {
-    "n_estimators": integer(0),
-    "max_depth": integer(1),
-    "learning_rate": POSITIVE,
-    "min_child_weight": NON_NEGATIVE,
-    "subsample": PROPORTION,
-    "colsample_bytree": PROPORTION,
-    "gamma": NON_NEGATIVE,
-    "reg_alpha": NON_NEGATIVE,
-    "reg_lambda": NON_NEGATIVE,
-    "early_stopping_rounds": integer(1),
-}
 
 
 class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
@@ -129,12 +117,6 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         Replaces the blend and the trees. It learns from the columns of `transform`.
     tune_rule : bool or "auto", default="auto"
         Tune the offsets. "auto" does so unless there is a ``final_estimator``.
-    n_estimators : int, default=200
-        The most boosting rounds. There are none with 0, or with over 20 classes.
-    max_depth, learning_rate, min_child_weight, subsample, colsample_bytree
-        XGBoost's parameters of these names.
-    gamma, reg_alpha, reg_lambda, early_stopping_rounds
-        XGBoost's parameters of these names.
     memory : bool, None or path, default=True
         Where fits, scores and embeddings are kept for reuse. True is this process; a folder is
         shared between workers and runs; None or False keeps nothing.
@@ -145,6 +127,11 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         Seeds the folds and the trees. Members keep their own seeds.
     verbose : bool or "auto", default="auto"
         Show progress. "auto" does so for long work in a terminal or a notebook.
+    n_estimators, max_depth, learning_rate, min_child_weight, subsample
+        These only configure XGBoost, under its own names. ``n_estimators`` is the most boosting
+        rounds: there are none with 0, or with over 20 classes.
+    colsample_bytree, gamma, reg_alpha, reg_lambda, early_stopping_rounds
+        These too only configure XGBoost.
 
     Attributes
     ----------
@@ -175,7 +162,11 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
     """
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
-    _rules: ClassVar[dict[str, Rule]] = _TREE_RULES | {
+    _stored = (
+        *("weights_", "offsets_", "final_estimator_", "_meta_learner_", "_params_", "_held_out_"),
+        *("_members_", "_member_columns_", "_member_classes_", "_reports_", "_scored_on_"),
+    )
+    _rules: ClassVar[dict[str, Rule]] = TREE_RULES | {
         "estimators": MEMBERS,
         "cv": one_of("auto", "in_sample")
         | integer(2)
@@ -280,64 +271,90 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         strata : array or frame, default=None
             Passed to the members that are a `SubsetBaggingWrapper`.
         """
-        deadline, seed = time.time() + (self.time_limit or math.inf), draw_seed(self.random_state)
+        budget, seed = Budget.of(self.time_limit), draw_seed(self.random_state)
         models = list(self._active_members().values())
         data = Dataset(X, y, sample_weight, groups, strata, Store(self.memory), models)
         data.check_learnable()
         params = self._combiner_params(data, seed)
-        members = self._plan(data, seed)
         side = np.maximum(encode_side_columns(data.X, params.side_columns), MISSING)
-        collect = partial(
-            gather, data=data, side=side, seed=seed, in_sample=self._cv_is("in_sample")
-        )
+        gather = partial(out_of_fold, side=side, seed=seed, in_sample=self._cv_is("in_sample"))
+        reserved = seconds_for_combiner(data, len(params.side_columns), self.time_limit)
 
-        def hopeless(members: list[Member]) -> list[str]:
-            return hopeless_members(collect(members))
-
-        # A member that is useless alone may still be of use to the trees, beside other columns.
-        prunes_early = self.prune and not params.side_columns
-        schedule = fit_members if self.time_limit is None else fit_members_in_time
-        reserved = self._combiner_seconds(data, params)
-        with Runner(data.store, self.n_jobs, self.verbose, deadline - reserved) as runner:
-            starved = schedule(
-                members, runner, hopeless if prunes_early else None, self.search_once
-            )
-        held = collect([member for member in members if member.done])
-        finished = held.of(member.name for member in members if member.finished)
+        plans = self._plan(data, seed)
+        members, budget = self._fit_members(plans, budget.plus(-reserved), data.store, gather)
+        held = gather([member for member in members if member.rounds])
+        usable = held.of(member.name for member in members if member.is_usable)
+        self._fit_meta_learner(usable, data, side, params, budget.plus(reserved))
 
         self._adopt_classes(data.target)
-        deadline = runner.deadline + reserved
-        self._meta_learner_ = MetaLearner.fit(finished, params, deadline)
+        self._adopt_members(members)
+        self._params_, self._held_out_ = params, None if self._cv_is("in_sample") else held
+        self._scored_on_ = self._describe_held_out_rows(data, params)
+        self._training_texts_ = data.fingerprints()
+        return self
+
+    def _fit_members(
+        self,
+        plans: list[MemberPlan],
+        budget: Budget,
+        store: Store,
+        gather: Callable[..., OutOfFold],
+    ) -> tuple[list[MemberResults], Budget]:
+        """Give their results in the order of the plans, and the budget that is left."""
+        # A member that is useless alone may still be of use to the trees, beside other columns.
+        prunes_early = bool(self.prune) and self.features is None
+        n_tasks = sum(len(plan.rounds) * len(plan.layout.masks) for plan in plans)
+        done: dict[str, MemberResults] = {}
+        with Runner(store, self.n_jobs, self.verbose, n_tasks, self.time_limit) as runner:
+            scheduler = Scheduler(runner, budget, search_once=self.search_once)
+            for tier in scheduler.tiers(plans):
+                members = scheduler.start(tier, first_folds=prunes_early)
+                rivals = [m for m in members if m.status == Status.COMPLETE and m.plan.splits[1:]]
+                if prunes_early and len(rivals) > 1:
+                    hopeless = hopeless_members(gather(rivals))
+                    members = [replace(m, is_dropped=m.name in hopeless) for m in members]
+                done |= {member.name: member for member in scheduler.finish(members)}
+        return [done[plan.layout.name] for plan in plans], scheduler.budget
+
+    def _fit_meta_learner(
+        self,
+        held: OutOfFold,
+        data: Dataset,
+        side: np.ndarray,
+        params: CombinerParams,
+        budget: Budget,
+    ) -> None:
+        learner = MetaLearner.fit(held, params, budget)
         if data.models_read_only_text and not self._cv_is("in_sample"):
             keys, cells = data.corpus().keys, hash_measurements(data.X, params.side_columns)
             labels, left_out = LabelCounts.fit(keys, data.target, data.evidence, cells)
             if labels is not None and left_out is not None:
-                self._meta_learner_ = self._meta_learner_.remembering(
-                    labels, left_out, keys, side, finished, params, deadline
-                )
+                learner = learner.remembering(labels, left_out, keys, side, held, params, budget)
+        self._meta_learner_ = learner
         self.weights_, self.offsets_ = self._combiner_.shares, self._combiner_.offsets
         self.final_estimator_ = self._combiner_.final and self._combiner_.final.estimator
         if self.final_estimator is not None and self.final_estimator_ is None:
             warnings.warn(
                 "The held-out rows have only one class, so 'final_estimator' cannot be fitted. "
                 "The members are averaged instead.",
-                stacklevel=3,
+                stacklevel=4,
             )
+
+    def _adopt_members(self, members: list[MemberResults]) -> None:
+        """Keep the models that the combiner reads, and a report on every member."""
         kept = [member for member in members if member.name in self._combiner_.methods]
-        if lost := [f"{m.name!r} ({m.cut})" for m in starved or () if m not in kept]:
-            warnings.warn(
-                f"The 'time_limit' of {self.time_limit} s left too little time for "
-                f"{', '.join(lost)}, so the model does without. Raise it to use every member.",
-                stacklevel=3,
-            )
+        columns = {member.name: member.plan.layout.templates[0].column for member in kept}
         self._members_ = {member.name: member.model() for member in kept}
-        self._member_columns_ = {member.name: member.column for member in kept if member.column}
-        self._member_classes_, self._params_ = self.classes_, params
-        self._reports_ = {member.name: member.report() for member in members}
-        self._held_out_ = None if self._cv_is("in_sample") else held
-        self._scored_on_ = self._describe_held_out_rows(data, params)
-        self._training_texts_ = data.fingerprints()
-        return self
+        self._member_columns_ = {name: column for name, column in columns.items() if column}
+        self._member_classes_ = self.classes_
+        self._reports_ = {member.name: report(member) for member in members}
+        lost = [m.name for m in members if m.status != Status.COMPLETE and m.name not in columns]
+        if listed := ", ".join(f"{name!r} ({self._reports_[name].cut})" for name in lost):
+            warnings.warn(
+                f"The 'time_limit' of {self.time_limit} s left too little time for {listed}, so "
+                "the model does without. Raise it to use every member.",
+                stacklevel=4,
+            )
 
     def _check_params(self) -> None:
         if self._cv_is("prefit"):
@@ -359,8 +376,6 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
                     "'features' are learnt by the default combiner, which 'final_estimator' "
                     "replaces. Add a member that starts with a ColumnTransformer instead."
                 )
-        elif self.n_estimators and may_use_trees(target, self.features is not None):
-            import_xgboost()  # So that a missing library stops the fit now.
         check_class_weight(self.class_weight, target.classes)
         metric = Metric(self.scoring, target)
         metric.check(weighted=weighted)
@@ -371,11 +386,11 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
             None if is_balanced and self.class_weight == "balanced" else self.class_weight
         )
         columns = fit_side_columns(data.X, as_names(self.features))
-        return CombinerParams(
+        params = CombinerParams(
             scoring=self.scoring,
             tune_rule=tune_rule,
             final_estimator=final,
-            tree_params={name: getattr(self, name) for name in _TREE_RULES} | {"seed": seed},
+            tree_params={name: getattr(self, name) for name in TREE_RULES} | {"seed": seed},
             weighted=weighted,
             prune=bool(self.prune),
             class_factors=class_factors(class_weight, target, data.weights),
@@ -383,14 +398,11 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
             # In the reports: rows that come later will be beyond the range of these.
             omitted=[number for number, column in enumerate(columns) if column.is_serial],
         )
+        if params.allows_trees(target):
+            import_xgboost()  # So that a missing library stops the fit now.
+        return params
 
-    def _combiner_seconds(self, data: Dataset, params: CombinerParams) -> float:
-        """The time to set aside for the combiner."""
-        cells = min(len(data.all), ENOUGH_SCORED_ROWS) * data.target.n_classes
-        seconds = 0.1 + 2e-6 * min(cells, ENOUGH_SCORED_CELLS) * (1 + len(params.side_columns))
-        return min(seconds, (self.time_limit or 0) / 3)
-
-    def _plan(self, data: Dataset, seed: int) -> list[Member]:
+    def _plan(self, data: Dataset, seed: int) -> list[MemberPlan]:
         estimators = self._active_members()
         given: Any = self.stack_method
         methods = given if isinstance(given, dict) else dict.fromkeys(estimators, given)
@@ -400,9 +412,11 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         self._check_names("refit", refitted)
         methods = dict.fromkeys(estimators, "auto") | methods
         if self.refit == "auto" and (self._cv_is("auto") or isinstance(self.cv, float)):
-            refitted = [
-                n for n, e in estimators.items() if not getattr(last_step(e), "_is_costly", False)
+            finals = {name: last_step(estimator) for name, estimator in estimators.items()}
+            costly = [
+                n for n, f in finals.items() if isinstance(f, TextClassifier) and f._is_costly
             ]
+            refitted = estimators.keys() - costly
         return plan_members(estimators, methods, refitted, self.cv, data, seed)
 
     def _describe_held_out_rows(self, data: Dataset, params: CombinerParams) -> str:
@@ -431,38 +445,38 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
     def estimators_(self) -> list[Any]:
         return list(self._members_.values())
 
-    def _models_with_columns_by_name(self) -> dict[str, list[Any]]:
+    def _inputs_by_name(self) -> dict[str, list[Any]]:
+        """By member, the fitted models whose scores the combiner reads."""
         return {
-            name: model._models_with_columns() if hasattr(type(model), "_as_parts") else [model]
+            name: model._inputs_of_a_stack() if isinstance(model, MultiPartClassifier) else [model]
             for name, model in self._members_.items()
         }
 
-    def _member_scores(self, X: Any) -> Iterator[tuple[Scores, Any]]:
-        """The kept members' scores for each chunk of X, and that chunk."""
-        store, methods = (
-            Store(bool(self.memory) and self._is_being_scored()),
+    def _member_scores(self, X: Any) -> Iterator[tuple[Scores, Batch]]:
+        """The kept members' scores for each batch of X, and that batch."""
+        methods, like, inputs = (
             self._combiner_.methods,
+            self._combiner_.like,
+            self._inputs_by_name(),
         )
-        like = self._combiner_.like
-        if self._member_classes_ is not like.classes:
+        if self._member_classes_ is not like.classes:  # Format 1 gave members other labels.
             like = replace(like, classes=self._member_classes_)
-        parts = self._models_with_columns_by_name()
-        models = [
-            (name, model, methods[name], self._member_columns_.get(name))
-            for name in parts
-            for model in parts[name]
+        questions = [
+            Question(name, model, methods[name], self._member_columns_.get(name))
+            for name, models in inputs.items()
+            for model in models
         ]
-        for rows in in_chunks(X, like.n_classes):
-            scores = iter(ask_models(models, rows, like, store))
-            yield {name: np.array([next(scores) for _ in parts[name]]) for name in parts}, rows
+        for batch in batches(X, like, Store(bool(self.memory) and self._is_being_scored())):
+            scores = iter(batch.scores(questions))
+            yield {name: np.array([next(scores) for _ in inputs[name]]) for name in inputs}, batch
 
     def _logits_and_offsets(self, X: Any) -> np.ndarray:
         """Shape (2, n_rows, n_classes)."""
         learner, columns = self._meta_learner_, self._params_.side_columns
         parts = [np.empty((2, 0, len(self.classes_)))]
-        for scores, rows in self._member_scores(X):
-            keys = None if learner.memory is None else text_keys(rows)
-            parts.append(learner.predict(scores, encode_side_columns(rows, columns), keys))
+        for scores, batch in self._member_scores(X):
+            keys = None if learner.memory is None else word_keys(batch.texts())
+            parts.append(learner.predict(scores, encode_side_columns(batch.X, columns), keys))
         return np.concatenate(parts, axis=1)
 
     def _decision_scores(self, X: Any) -> np.ndarray:
@@ -491,7 +505,7 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         labels = self.classes_[int(len(self.classes_) == 2 and not self._multilabel) :]
         names = [
             f"{name}_{label}" if len(parts) == 1 else f"{name}_subset{part}_{label}"
-            for name, parts in self._models_with_columns_by_name().items()
+            for name, parts in self._inputs_by_name().items()
             for part in range(len(parts))
             for label in labels
         ]

@@ -6,7 +6,6 @@ Nothing is computed until it is asked for, and then once for each text.
 import hashlib
 import tempfile
 import threading
-import time
 import uuid
 import warnings
 import weakref
@@ -16,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._core.budget import Stopwatch
 from .._core.progress import Verbose
 from .._reuse.fingerprint import data_digest
 from .._reuse.store import budget_bytes
@@ -226,10 +226,10 @@ class Encoded:
 
         with table.lock:
             if absent := list(table.missing(self._keys(rows)).values()):
-                start = time.perf_counter()
+                watch = Stopwatch()
                 self._in_batches(rows[absent], compute_and_add)
-                table.seconds += time.perf_counter() - start
-                self.seconds += time.perf_counter() - start
+                table.seconds += watch.seconds
+                self.seconds += watch.seconds
                 self.corpus.store.keep(name, table)
         return table
 

@@ -65,7 +65,7 @@ class ClassNames(Record, tag="class names"):
         embed: Callable[[list[str]], np.ndarray],
         vectors: np.ndarray,
         target: Target,
-        rows_a_class: float,
+        rows_per_class: float,
     ) -> Self | None:
         """Weigh the names against so many rows a class. None if the rows speak against them.
 
@@ -87,5 +87,5 @@ class ClassNames(Record, tag="class names"):
         # Names that mean nothing still have some skill, by the luck of each class's one draw.
         luck = np.sqrt(0.1 / named.sum() + 1 / len(hits))
         trust = special.expit(2 * (skill / luck - 1.5)) * np.clip(skill / 0.5, 0, 1)
-        weight = trust * _WEIGHT_AT_ONE_ROW / np.sqrt(max(1, rows_a_class))
+        weight = trust * _WEIGHT_AT_ONE_ROW / np.sqrt(max(1, rows_per_class))
         return cls(names.centre, directions * weight / spread) if trust > 0.1 else None

@@ -7,6 +7,7 @@ hinge loss, and an intercept that is regularised like a feature of value 1.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +17,8 @@ from .._core.compiled import kernel, subroutine
 from .._core.persistence import Record
 from .._core.target import Target
 from ..features.sparse_rows import SparseRows, renumbering
-from .base import TextClassifier, TrainingSet
+from .base import TextClassifier
+from .training_set import TrainingSet
 
 #: From this many rows on, a token must be in two of them: the rest triple the model for nothing.
 ROWS_TO_DROP_SINGLETONS = 1_100
@@ -58,6 +60,8 @@ class LinearModel(Record, tag="linear model"):
 class MarginClassifier(TextClassifier):
     """Its scores are SVM margins, which are roughly calibrated after a fixed scaling."""
 
+    _stored: ClassVar[tuple[str, ...]] = ("svms_", "margin_scale_")
+
     def _adopt_classes(self, target: Target) -> None:
         super()._adopt_classes(target)
         n_classes = 2 if target.multilabel else target.n_classes
@@ -74,7 +78,7 @@ def fit_svms(
     seed: int,
     squared_scales: SquaredScales | None = None,
 ) -> LinearModel:
-    """Fit each class against the rest. `costs` is C times `TextClassifier._loss_weights`."""
+    """Fit each class against the rest. `costs` is C times `TrainingSet.uncapped_weights`."""
     target, tolerance = training.target, _FOLD_TOLERANCE if training.is_fold else _TOLERANCE
     binary = target.n_classes == 2 and not target.multilabel
     classes, generator = np.arange(binary, target.n_classes), np.random.default_rng(seed)

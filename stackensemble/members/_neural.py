@@ -2,9 +2,8 @@
 
 import re
 import sys
-import time
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
 from .._core.base import clone_member, draw_seed, per_class
+from .._core.budget import Cut, OutOfTimeError, Status
 from .._core.params import (
     BOOLEAN,
     CLASS_WEIGHT,
@@ -30,14 +30,16 @@ from .._core.params import (
 )
 from .._core.splitting import Splitter, stratified_order
 from .._core.target import Target
+from .._reuse.fingerprint import HasExternalState
 from ..features.corpus import Corpus
 from ..features.encoded import Encoded, Reading
-from .base import OutOfTimeError, TextClassifier, TrainingSet, paced
+from .base import TextClassifier
+from .training_set import TrainingSet
 
 if TYPE_CHECKING:
     from ..neural.encoder import Encoder
     from ..neural.pooling import Pooling
-    from ..neural.training import History, Options, Targets
+    from ..neural.training import Options, Targets
 
 DEFAULT_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
@@ -81,8 +83,10 @@ NETWORK_RULES = CLASSIFIER_RULES | {
 }
 
 
-class EncoderMixin:
+class EncoderMixin(HasExternalState):
     """For estimators whose ``model`` names files outside their parameters."""
+
+    _stored: ClassVar[tuple[str, ...]] = ("encoder_", "pooling_", "prompt_")
 
     model: Any
     revision: str | None
@@ -95,21 +99,18 @@ class EncoderMixin:
     encoder_: Encoder
     pooling_: Pooling
     prompt_: str
-    uses_all_cores = True
+    _uses_all_cores = True
     _chunk_characters = 100_000
 
     def external_state(self) -> str:
         """Identify the weights that ``model`` names now, so that reuse can tell if they change."""
         return (getattr(self, "encoder_", None) or self._load())["id"]
 
-    def _download(self) -> float:
-        """Load the encoder, and give the seconds of that in which this thread only waited."""
+    def _download(self) -> None:
         from ..neural.encoder import load_encoder
 
-        idle = time.perf_counter() - time.thread_time()
         if not hasattr(self, "encoder_"):
             load_encoder(self.model, self.revision)
-        return max(0, time.perf_counter() - time.thread_time() - idle)
 
     def _load(self) -> Encoder:
         from ..neural.devices import pick_device
@@ -139,18 +140,21 @@ class EncoderMixin:
         )
         return Encoded(corpus, encoder, reading, boundary)
 
-    def _prior_weight(self, rows_a_class: float) -> float:
+    def _prior_weight(self, rows_per_class: float) -> float:
         """With few rows, what it learnt in pre-training outweighs all the n-gram members."""
-        return 2 + 9 * 30 / (rows_a_class + 30)
+        return 2 + 9 * 30 / (rows_per_class + 30)
 
     def _startup_seconds(self) -> float:
         return 3.0 if "transformers.modeling_utils" in sys.modules else 10.0
 
 
 class NeuralClassifier(TextClassifier):
+    _stored: ClassVar[tuple[str, ...]] = ("history_", "extra_features_", "extra_scaling_")
+
+    history_: list[dict[str, float]]
     extra_features: Any
     random_state: Any
-    uses_all_cores = True
+    _uses_all_cores = True
 
     def _startup_seconds(self) -> float:
         return 1.0 if "transformers" in sys.modules else 5.0
@@ -162,30 +166,24 @@ class NeuralClassifier(TextClassifier):
 
         target, seed = training.target, draw_seed(self.random_state)
         splitter = Splitter(target.strata(), training.evidence(corpus), seed)
-        params = vars(self) | options | {"deadline": training.deadline}
-        return Targets(target, self._loss_weights(training), splitter), Options.from_params(params)
+        params = vars(self) | options | {"budget": training.budget, "on_cut": training.on_cut}
+        return Targets(target, training.weights, splitter), Options.from_params(params)
 
-    def _rows_in_time(self, training: TrainingSet, prepare: Any, deadline: float) -> TrainingSet:
-        """Call `prepare` on the training rows, or on as many as there is time for."""
-        if deadline == np.inf:
+    def _rows_in_time(self, training: TrainingSet, prepare: Any, share: float) -> TrainingSet:
+        """Call `prepare` on as many training rows as a share of the budget allows. Give those."""
+        if training.budget.is_endless:  # The order of the rows would change the rounding.
             prepare(training.rows)
             return training
         order, n_done = stratified_order(training.target.strata(), 0), 0
-        for places in paced(order, deadline):
+        for places in training.budget.share(share).batches(order):
             prepare(training.rows[places])
             n_done += len(places)
         part = training.take(np.sort(order[:n_done]))
         if not n_done or not (part.target.multilabel or part.target.counts().all()):
             raise OutOfTimeError
         if n_done < len(order):
-            self._has_all_rows_ = False
-            self._note_cut(f"{n_done:,} of {len(order):,} rows")
+            training.on_cut(Cut(n_done, len(order), "rows", Status.PARTIAL))
         return part
-
-    def _record(self, history: History) -> None:
-        self.history_ = history
-        if "steps" in history[-1]:
-            self._note_cut(f"only {history[-1]['steps']} steps")
 
     def _fit_extra(self, corpus: Corpus, training: TrainingSet) -> np.ndarray:
         self.extra_features_, texts = None, corpus.take(training.rows).texts

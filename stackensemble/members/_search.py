@@ -1,21 +1,23 @@
 """The search that a member runs over its own parameters: at random, then climbing from the best."""
 
 import math
-import time
+from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from .._core.base import draw_seed
+from .._core.budget import Budget, Cut, Stopwatch
 from .._core.evidence import Evidence
 from .._core.params import FRACTION, NONE, POSITIVE, SCORING, SEED, VERBOSE, integer
 from .._core.progress import progress
 from .._core.scoring import Metric
 from .._core.splitting import Split, Splitter
 from ..features.corpus import Corpus
-from .base import TextClassifier, TrainingSet
+from .base import TextClassifier
+from .training_set import TrainingSet
 
 Params = dict[str, Any]
 
@@ -34,10 +36,12 @@ class UnusableParamsError(ValueError):
 
 
 class SearchingClassifier(TextClassifier):
-    """A member that can try many settings. Each trial is a twin of it that does not search.
+    """A member that can search over its hyperparameters. Each trial is a twin that does not search.
 
-    With a search, its features are the corpus itself, since each trial has its own.
+    Each trial has its own features. So with a search, what `_prepare` gives is the corpus itself.
     """
+
+    _stored: ClassVar[tuple[str, ...]] = ("trials_", "best_params_", "best_score_")
 
     n_trials: int
     scoring: Any
@@ -46,42 +50,33 @@ class SearchingClassifier(TextClassifier):
     random_state: Any
     verbose: bool | str
 
-    def _featurise_as_set(self, corpus: Corpus) -> Any:
-        raise NotImplementedError
-
-    def _learn_as_set(self, features: Any, training: TrainingSet) -> None:
-        raise NotImplementedError
-
-    def _score_as_set(self, features: Any, rows: np.ndarray) -> np.ndarray:
-        raise NotImplementedError
-
+    @abstractmethod
     def _draw(self, generator: np.random.Generator) -> Params:
         """A random point of the search space."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _neighbours(self, point: Params) -> Iterator[Params]:
         """Changes that make one small step from a point."""
-        raise NotImplementedError
 
-    def _featurise(self, corpus: Corpus) -> Any:
-        return corpus if self.n_trials else self._featurise_as_set(corpus)
+    def _prepare(self, corpus: Corpus) -> Any:
+        return corpus if self.n_trials else self._featurise(corpus)
 
-    def _learn(self, features: Any, training: TrainingSet) -> None:
+    def _train(self, features: Any, training: TrainingSet) -> Self:
         if not self.n_trials:
-            self._learn_as_set(features, training)
-            return
+            return super()._train(features, training)
         corpus = features.take(training.rows)
-        training = replace(training, rows=np.arange(len(corpus)))
+        training = replace(training, rows=np.arange(len(corpus)), target=training.target.observed())
         self.trials_ = self._search(corpus, training)
         self.best_params_, self.best_score_ = map(self.trials_[0].get, ("params", "score"))
         best = self._trial(self.trials_[0]["params"])
         best._train(best._featurise(corpus), training)
         self.__dict__.update({name: value for name, value in vars(best).items() if name[-1] == "_"})
+        return self
 
-    def _score(self, features: Any, rows: np.ndarray) -> np.ndarray:
-        if isinstance(features, Corpus):
+    def _score_prepared(self, features: Any, rows: np.ndarray) -> np.ndarray:
+        if self.n_trials:
             features, rows = self._read(features.take(rows)), np.arange(len(rows))
-        return self._score_as_set(features, rows)
+        return self._score(features, rows)
 
     def settled_params(self) -> Params:
         """Give the parameters with which a clone repeats this model without searching."""
@@ -93,27 +88,28 @@ class SearchingClassifier(TextClassifier):
     def _search(self, corpus: Corpus, training: TrainingSet) -> list[dict[str, Any]]:
         """Run the trials, and rank them. The first tries the estimator's own parameters."""
         metric, seed = Metric(self.scoring, training.target), draw_seed(self.random_state)
-        metric.check(weighted=training.weights is not None)
+        metric.check(weighted=training.sample_weight is not None)
         splitter = Splitter(training.target.strata(), training.evidence(corpus), seed)
         splits, generator = splitter.split(self.cv), np.random.default_rng(seed)
-        start, given = time.time(), (training.deadline - time.time()) / 2
-        seconds = min(self.time_limit or math.inf, given)
+        given = training.budget.share(1 / 2)  # The rest is for the final fit.
+        budget = min(Budget.of(self.time_limit), given, key=lambda budget: budget.deadline)
+        random_phase = budget.share(1 / 2)
         trials: list[dict[str, Any]] = []
         with progress(self.n_trials, "Searching", self.verbose) as bar:
-            while len(trials) < self.n_trials and (not trials or time.time() < start + seconds):
-                point, began = self._draw(generator), time.time()
+            while len(trials) < self.n_trials and not (trials and budget.is_spent):
+                point, watch = self._draw(generator), Stopwatch()
                 if not trials:
                     point = {name: getattr(self, name) for name in point}
-                elif len(trials) >= self.n_trials / 2 or began > start + seconds / 2:
+                elif len(trials) >= self.n_trials / 2 or random_phase.is_spent:
                     point = self._climb(trials, generator) or point
                 score = self._trial(point)._cross_validate(
                     corpus, training, splits, splitter.evidence, metric
                 )
-                trials.append({"params": point, "score": score, "seconds": time.time() - began})
+                trials.append({"params": point, "score": score, "seconds": watch.seconds})
                 trials.sort(key=lambda trial: -trial["score"])
                 bar.update()
-        if len(trials) < self.n_trials and seconds == given:
-            self._note_cut(f"{len(trials)} of {self.n_trials} trials")
+        if len(trials) < self.n_trials and budget is given:
+            training.on_cut(Cut(len(trials), self.n_trials, "trials"))
         return trials
 
     def _climb(self, trials: list[dict[str, Any]], generator: np.random.Generator) -> Params:
@@ -135,7 +131,7 @@ class SearchingClassifier(TextClassifier):
     ) -> float:
         """The score of all held-out rows together, or minus infinity if there is none."""
         training = replace(training, is_fold=True)
-        splits = [split for split in splits if self.has_a_choice(training.take(split[0]))]
+        splits = [split for split in splits if training.take(split[0]).is_learnable]
         if not splits:
             return -math.inf
         try:

@@ -1,128 +1,78 @@
-"""The shape of every member: featurise a corpus, learn from some rows, score others."""
+"""The contract of a member: featurise a corpus, learn from some rows, and score others."""
 
-import math
-import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from .._core.base import Classifier, atomic, widen
-from .._core.evidence import Evidence
+from .._core.budget import Stopwatch
 from .._core.target import (
-    Target,
     check_class_weight,
     check_learnable,
     check_target,
     class_factors,
     probabilities,
 )
-from .._core.validation import CHUNK_CHARACTERS, check_groups, chunks, read_texts, take
-from .._core.weights import capped, check_weights
+from .._core.validation import CHUNK_CHARACTERS, check_groups, chunks
+from .._core.weights import check_weights
 from .._reuse.store import Store
-from ..features.copies import find_evidence
 from ..features.corpus import Corpus
 from ..features.text_keys import fingerprints
-from ..text.tidying import check_texts, tidy
+from ..text.tidying import check_texts
+from .training_set import TrainingSet
 
-_ANSWERS = ("fit", "predict", "predict_proba", "decision_function")
-
-
-class OutOfTimeError(Exception):
-    """Nothing usable can be learnt before the deadline."""
-
-
-@dataclass(frozen=True)
-class TrainingSet:
-    """Some rows of a corpus to learn from.
-
-    Attributes
-    ----------
-    rows : ndarray of shape (n_rows,)
-        Their numbers in the corpus. `target`, `weights` and `groups` hold only these rows.
-    full_size : int
-        The number of rows of the final fit. Defaults that follow the size of the data follow
-        this, so that a fold's model is like the final one.
-    deadline : float
-        When to be done, on the clock of `time.time`.
-    is_fold : bool
-        Whether the model is wanted only for its out-of-fold scores.
-    follows_folds : bool
-        Whether a combiner will read it as it learnt to read the models of the folds.
-    """
-
-    rows: np.ndarray
-    target: Target
-    weights: np.ndarray | None
-    groups: np.ndarray | None
-    full_size: int
-    deadline: float = math.inf
-    is_fold: bool = False
-    follows_folds: bool = False
-
-    @property
-    def capped_weights(self) -> np.ndarray | None:
-        """The weights, for sums that one enormous weight must not take over."""
-        return None if self.weights is None else capped(self.weights, self.target.strata())
-
-    def evidence(self, corpus: Corpus) -> Evidence:
-        return find_evidence(corpus, self.rows, self.target, self.groups, self.weights)
-
-    def take(self, places: np.ndarray) -> Self:
-        return replace(
-            self,
-            rows=self.rows[places],
-            target=self.target.take(places),
-            weights=take(self.weights, places),
-            groups=take(self.groups, places),
-        )
+_PUBLIC_METHODS = ("fit", "predict", "predict_proba", "decision_function")
+#: Under a time limit: the cost of scoring a row against that of training on one, and the largest
+#: share of the time that is kept for scoring.
+_COST_OF_SCORING, _MOST_TIME_FOR_SCORING = 0.7, 0.25
 
 
 class TextClassifier(Classifier):
-    """A member. Subclasses see only a `Corpus`, row numbers and a `Target`."""
+    """The abstract base of this package's members.
+
+    A subclass writes `_featurise`, `_learn` and `_score`. It gets `fit` and the predictions from
+    here, with all their checks. `_read` and the methods after it are optional.
+    """
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+    _stored: ClassVar[tuple[str, ...]] = ("class_weight_",)
 
-    class_weight: Any
-    #: It fills the machine by itself, and watches `TrainingSet.deadline` as it goes.
-    uses_all_cores = False
-    #: Its training, and not its features, is too slow to repeat for every fold.
+    #: Make this a parameter to let users set it. It then reaches `TrainingSet.weights`.
+    class_weight: Any = None
+    #: Whether training is too slow to repeat for each fold. See the stack's ``refit="auto"``.
     _is_costly = False
+    #: The most characters that it reads at once when it predicts.
     _chunk_characters = CHUNK_CHARACTERS
-    #: What a deadline took from this fit, in words.
-    _cut_ = ""
-    _has_all_rows_ = True
 
+    @abstractmethod
     def _featurise(self, corpus: Corpus) -> Any:
-        """Do the work that needs no labels, for all folds."""
-        raise NotImplementedError
+        """Do the work that needs no labels. A stack calls this once, and shares it among folds."""
 
+    @abstractmethod
     def _learn(self, features: Any, training: TrainingSet) -> None:
-        """Set the fitted attributes. Every class of a single-label target has a row."""
-        raise NotImplementedError
+        """Set the fitted attributes, from the rows ``training.rows`` of the features."""
+
+    @abstractmethod
+    def _score(self, features: Any, rows: np.ndarray) -> np.ndarray:
+        """Give the logits of some rows of the features, in shape (n_rows, n_classes)."""
 
     def _read(self, corpus: Corpus) -> Any:
-        """The features that this fitted model needs, to score the whole of a new corpus."""
-        raise NotImplementedError
-
-    def _score(self, features: Any, rows: np.ndarray) -> np.ndarray:
-        """Shape (n_rows, n_classes), from what `_featurise` or `_read` gave."""
-        raise NotImplementedError
-
-    def _prior_weight(self, rows_a_class: float) -> float:
-        """Its say in a blend, against 1 for an unknown member, until the evidence speaks."""
-        return 1.0
-
-    def _note_cut(self, what: str) -> None:
-        self._cut_ = ", ".join(filter(None, [self._cut_, what]))
+        """Give the features of new texts. Override it if they depend on what was learnt."""
+        return self._featurise(corpus)
 
     def _check_classes(self, classes: np.ndarray) -> None:
-        """Check the parameters that name classes, against those of all the rows."""
+        """Check the parameters that name classes, against the classes of all the rows."""
         check_class_weight(self.class_weight, classes)
 
+    def _prior_weight(self, rows_per_class: float) -> float:
+        """Its prior weight in the blend. That of any other library's member is 1."""
+        return 1.0
+
     def _startup_seconds(self) -> float:
-        """Roughly how long it needs before it can look at the clock."""
+        """Roughly how long it needs before it can watch its budget."""
         return 0.0
 
     @atomic
@@ -147,75 +97,57 @@ class TextClassifier(Classifier):
         weights = check_weights(sample_weight, len(texts))
         rows = np.arange(len(texts))
         training = TrainingSet(rows, target, weights, check_groups(groups, len(rows)), len(rows))
-        training = self._with_weight(training)
-        if not self.has_a_choice(training):
+        training = training.without_zero_weights(self.class_weight)
+        if not training.is_learnable:
             raise ValueError(
                 "The rows that have any weight hold only one class. Pass at least two."
             )
         corpus = Corpus([texts[row] for row in training.rows.tolist()], Store())
         training = replace(training, rows=np.arange(len(corpus)), full_size=len(corpus))
-        self._train(self._featurise(corpus), training)
+        self._train(self._prepare(corpus), training)
         self._training_texts_ = fingerprints(corpus.keys)
         return self
 
-    def _with_weight(self, training: TrainingSet) -> TrainingSet:
-        """A row of no weight is not there."""
-        weights = training.weights
-        if isinstance(self.class_weight, dict) and not training.target.multilabel:
-            factors = class_factors(self.class_weight, training.target, None)
-            weights = factors[training.target.values] * (1 if weights is None else weights)
-        return training if weights is None else training.take(np.flatnonzero(weights))
+    # Ensembles call the next three methods. A search overrides them.
 
-    @staticmethod
-    def has_a_choice(training: TrainingSet) -> bool:
-        target = training.target
-        return bool(len(target) if target.multilabel else np.count_nonzero(target.counts()) > 1)
+    def _prepare(self, corpus: Corpus) -> Any:
+        return self._featurise(corpus)
 
     def _train(self, features: Any, training: TrainingSet) -> Self:
         training = replace(training, target=training.target.observed())
         self._adopt_classes(training.target)
-        self.class_weight_ = class_factors(
-            self.class_weight, training.target, training.capped_weights
+        self.class_weight_ = class_factors(self.class_weight, training.target, training.capped)
+        self._learn(
+            features, training.weighted(self.class_weight_, self.class_weight == "balanced")
         )
-        self._learn(features, training)
         return self
+
+    def _score_prepared(self, features: Any, rows: np.ndarray) -> np.ndarray:
+        return self._score(features, rows)
 
     def _fit_and_score(
         self, features: Any, training: TrainingSet, test: np.ndarray, method: str
     ) -> tuple[Self, np.ndarray, float]:
         """Train a twin. Give it, its answers for the test rows, and the seconds that those took.
 
-        The answers have all the classes. Rows that a deadline leaves no time for get NaN.
+        The answers have shape (n_test_rows, n_classes), with the classes that it never saw too.
+        Rows that the budget leaves no time for get NaN.
         """
-        deadline, classes = training.deadline, training.target.classes
-        if self.uses_all_cores and len(test) and deadline < math.inf:
-            reserve = min(0.25, 0.7 * len(test) / len(training.rows)) * (deadline - time.time())
-            training = replace(training, deadline=deadline - reserve)
-        model = self._blank()._train(features, training)
+        batches, classes = [test] if len(test) else [], training.target.classes
+        if self._uses_all_cores:
+            reserve = min(_MOST_TIME_FOR_SCORING, _COST_OF_SCORING * len(test) / len(training.rows))
+            batches = training.budget.batches(test)  # type: ignore[assignment]
+            training = replace(training, budget=training.budget.share(1 - reserve))
+        model, watch = self._blank()._train(features, training), Stopwatch()
         answers, done = np.full((len(test), len(classes)), np.nan, dtype=np.float32), 0
-        start = time.perf_counter()
-        for rows in paced(test, deadline if self.uses_all_cores else math.inf):
-            answers[done : done + len(rows)] = model._answer(
-                model._score(features, rows), method, classes
-            )
+        for rows in batches:
+            scores = model._score_prepared(features, rows)
+            answers[done : done + len(rows)] = model._answer(scores, method, classes)
             done += len(rows)
-        return model, answers, time.perf_counter() - start
-
-    def _loss_weights(self, training: TrainingSet, *, cap: bool = True) -> np.ndarray:
-        """Sample weights times class weights: shape (n_rows, 1), or (n_rows, n_tags)."""
-        values = training.target.values
-        if not training.target.multilabel:
-            factors = self.class_weight_[values, None]
-        elif self.class_weight == "balanced":  # Each tag's rows weigh as much as the others.
-            present = (self.class_weight_ + 1) / 2
-            factors = np.where(values, present, present / self.class_weight_)
-        else:
-            factors = np.where(values, self.class_weight_, 1)
-        weights = training.capped_weights if cap else training.weights
-        return factors if weights is None else factors * weights[:, None]
+        return model, answers, watch.seconds
 
     def _answer(self, scores: np.ndarray, method: str, classes: np.ndarray) -> np.ndarray:
-        """What a method gives for `_score`'s output, with a column for each of the classes."""
+        """What a method gives for `_score`'s output, in shape (n_rows, len(classes))."""
         if method == "predict_proba":
             scores = probabilities(self._to_logits(scores), self._multilabel)
         elif method == "predict":
@@ -226,7 +158,7 @@ class TextClassifier(Classifier):
 
     def _decision_scores(self, X: Any) -> np.ndarray:
         store = Store(self._is_being_scored())
-        return score_texts([self], read_texts(X), store)[0]
+        return score_texts([self], check_texts(X), store)[0]
 
 
 def is_native(estimator: Any) -> bool:
@@ -234,34 +166,17 @@ def is_native(estimator: Any) -> bool:
     kind = type(estimator)
     return issubclass(kind, TextClassifier) and all(
         getattr(kind, name) is vars(TextClassifier if name == "fit" else Classifier)[name]
-        for name in _ANSWERS
+        for name in _PUBLIC_METHODS
     )
 
 
 def score_texts(models: Sequence[TextClassifier], texts: list[str], store: Store) -> list[Any]:
-    """Each model's scores. They read each chunk together, so that they share what they can."""
+    """Each model's scores for tidy texts. They read each chunk together, to share what they can."""
     results = [np.empty((len(texts), len(model.classes_))) for model in models]
     for chunk in chunks(texts, min(model._chunk_characters for model in models)):
-        corpus = Corpus(list(map(tidy, texts[chunk])), store)
+        corpus = Corpus(texts[chunk], store)
         rows = np.arange(len(corpus))
         read = [model._read(corpus) for model in models]
         for model, features, scores in zip(models, read, results, strict=True):
             scores[chunk] = model._score(features, rows)
     return results
-
-
-def part_way(deadline: float, share: float) -> float:
-    """The moment at which a share of the time that is left will have passed."""
-    return time.time() + share * (deadline - time.time())
-
-
-def paced(rows: np.ndarray, deadline: float) -> Iterator[np.ndarray]:
-    """Leading pieces of the rows, for as long as the work on each is likely to end in time."""
-    if deadline == math.inf:
-        yield from [rows] if len(rows) else []
-        return
-    start, done, size = time.time(), 0, 4
-    while size > 0 and done < len(rows) and start < deadline:
-        yield rows[done : done + size]
-        done, now = done + size, time.time()
-        size = min(2 * done, math.ceil((deadline - now) * done / max(now - start, 1e-6) / 2 - 1))

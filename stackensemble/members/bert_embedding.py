@@ -35,9 +35,11 @@ from ._neural import (
     rescale,
     standard_scaling,
 )
-from .base import TrainingSet, part_way
+from .training_set import TrainingSet
 
 _RULES = READING_RULES | {"layer": Rule("an integer", is_integer)}
+#: Under a time limit, by head, the share of the time for embedding the training texts.
+_TIME_FOR_VECTORS = {"logistic": 0.9, "mlp": 0.7}
 
 
 class _FrozenEncoderMixin(EncoderMixin):
@@ -197,6 +199,7 @@ class BertEmbeddingClassifier(_FrozenEncoderMixin, NeuralClassifier):
     BertEmbeddingClassifier(head='mlp', model='FacebookAI/xlm-roberta-base')
     """
 
+    _stored = ("scaling_", "layers_")
     _rules: ClassVar[dict[str, Rule]] = {
         **_RULES,
         **CLASSIFIER_RULES,
@@ -266,8 +269,8 @@ class BertEmbeddingClassifier(_FrozenEncoderMixin, NeuralClassifier):
 
     def _learn(self, features: Encoded, training: TrainingSet) -> None:
         self._adopt_encoder(features)
-        until = part_way(training.deadline, 0.9 if self.head == "logistic" else 0.7)
-        training = self._rows_in_time(training, lambda rows: self._embed(features, rows), until)
+        share = _TIME_FOR_VECTORS[self.head]
+        training = self._rows_in_time(training, lambda rows: self._embed(features, rows), share)
         vectors = self._embed(features, training.rows)
         self.scaling_ = np.zeros(1), np.ones(1)
         if self.scaling == "standard":
@@ -281,13 +284,11 @@ class BertEmbeddingClassifier(_FrozenEncoderMixin, NeuralClassifier):
             targets, options = self._training_setup(
                 features.corpus, training, mixed_precision=False
             )
-            self.layers_, history = fit_mlp(
+            self.layers_, self.history_ = fit_mlp(
                 vectors, targets, self.hidden_layer_sizes, self.dropout, options
             )
-            self._record(history)
         else:
-            weights = self._loss_weights(training)
-            self.layers_ = [fit_logistic(vectors, training.target, weights, self.C)]
+            self.layers_ = [fit_logistic(vectors, training.target, training.weights, self.C)]
 
     def _score(self, features: Encoded, rows: np.ndarray) -> np.ndarray:
         values = rescale(self._embed(features, rows), self.scaling_).astype(float)

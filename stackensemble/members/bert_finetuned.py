@@ -2,23 +2,18 @@
 
 import math
 import os
-import time
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from .._core.base import draw_seed
+from .._core.budget import Cut
 from .._core.params import BOOLEAN, NONE, POSITIVE, Rule, integer
 from .._core.splitting import stratified_order
 from ..features.corpus import Corpus
 from ..features.encoded import Encoded
 from ..text.tidying import tidy
-from ._class_names import (
-    DESCRIPTIONS,
-    ClassNames,
-    check_descriptions,
-    phrases_for,
-)
+from ._class_names import DESCRIPTIONS, ClassNames, check_descriptions, phrases_for
 from ._neural import (
     DEFAULT_ENCODER,
     NETWORK_RULES,
@@ -27,7 +22,7 @@ from ._neural import (
     NeuralClassifier,
     fit_logistic,
 )
-from .base import TrainingSet, paced, part_way
+from .training_set import TrainingSet
 
 if TYPE_CHECKING:
     from ..neural.encoder import Encoder
@@ -36,9 +31,29 @@ if TYPE_CHECKING:
 #: Below this many rows, tuning refines the frozen encoder's head only a little. A stack's folds
 #: then use that head alone, at a hundredth of the cost.
 _FEW_ROWS = 1_000
-_FEWEST_STEPS = 40
-#: By so many rows a class, the frozen encoder's last layer and the class names add nothing.
-_MOST_ROWS_A_CLASS = 48
+#: The rows on which the tuned logits are then rescaled to those of the frozen head.
+_ROWS_TO_RESCALE = 128
+#: The head starts from this many rows per class: at least `_FEW_ROWS`, and at most so many in all.
+_HEAD_ROWS_PER_CLASS, _MOST_HEAD_ROWS = 30, 5_000
+#: Each dimension's variance is shrunk towards the mean variance, which counts for so many rows.
+_PRIOR_ROWS_OF_VARIANCE = 10
+#: The frozen encoder's last layer starts with this weight, which falls to 0 at so many rows per
+#: class. From there, it and the class names add nothing.
+_WEIGHT_OF_LAST_LAYER, _MOST_ROWS_PER_CLASS = 0.5, 48
+
+#: The default epochs for the top layers. All layers get one more, and so do this many classes.
+_EPOCHS, _MANY_CLASSES, _FEWEST_STEPS = 2, 20, 40
+#: The default peak learning rates. That of the top layers falls for a model over so wide.
+_RATE_OF_ALL_LAYERS, _RATE_OF_TOP_LAYERS, _RATE_OF_HEAD, _SMALL_WIDTH = 5e-5, 3e-4, 5e-4, 384
+
+#: Under a time limit, each step's share of the time that is left. The frozen layers cost about as
+#: much as an epoch; with few rows there are more epochs.
+_TIME_FOR_FROZEN_LAYERS, _TIME_FOR_FEW_ROWS, _TIME_FOR_HEAD, _TIME_FOR_LAST_LAYER = (
+    0.4,
+    0.3,
+    0.2,
+    0.25,
+)
 
 
 class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
@@ -119,6 +134,7 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
     FineTunedBertClassifier(extra_features=RuleFeatures(), n_layers=4)
     """
 
+    _stored = ("boundary_", "output_layer_", "whole_encoder_", "names_")
     _is_costly = True
     _rules: ClassVar[dict[str, Rule]] = (
         READING_RULES
@@ -209,17 +225,14 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
         from ..neural.fine_tuning import unstandardised
 
         whole, base = self._load(), features.encoder
-        self.encoder_, self.prompt_, self.boundary_ = (
-            base,
-            features.reading.prompt,
-            features.boundary,
-        )
+        self.encoder_, self.boundary_ = base, features.boundary
+        self.prompt_ = features.reading.prompt
         self.pooling_ = self._choose_pooling(whole, base["depth"]) | {"steps": []}
         is_few = training.full_size < _FEW_ROWS and self.learning_rate is None
-        if features.boundary:  # Running the frozen layers costs about as much as an epoch.
-            until = part_way(training.deadline, 0.3 if is_few else 0.4)
+        if features.boundary:
+            share = _TIME_FOR_FEW_ROWS if is_few else _TIME_FOR_FROZEN_LAYERS
             training = self._rows_in_time(
-                training, lambda rows: features.states(rows, base, features.boundary), until
+                training, lambda rows: features.states(rows, base, features.boundary), share
             )
         extra = self._fit_extra(features.corpus, training)
         head = self._initial_head(features, training, extra)
@@ -228,9 +241,9 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
         if is_few and training.is_fold and self.epochs is None:
             return
         self._tune(features, training, extra, head)
-        if is_few and time.time() < training.deadline:
+        if is_few and not training.budget.is_spent:
             # Keep the frozen head's scale, for which the names and a stack were calibrated.
-            rows = training.rows[stratified_order(training.target.strata(), 0)[:128]]
+            rows = training.rows[stratified_order(training.target.strata(), 0)[:_ROWS_TO_RESCALE]]
             weights, bias = self.output_layer_
             pooled = slice(len(weights) - extra.shape[1])
             frozen = features.vectors(rows, base, self.pooling_) @ unstandardised(head)[0][pooled]
@@ -238,7 +251,7 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
             factor = min(1, _spread(frozen) / max(_spread(tuned), 1e-9)) or 1
             bias = bias * factor
             if training.follows_folds and self.epochs is None:
-                # The folds had the frozen head, whose lean to common classes the stack undoes.
+                # Keep its bias to common classes too, since the stack has learnt to undo that.
                 bias = unstandardised(head)[1] + frozen.mean(axis=0) - factor * tuned.mean(axis=0)
             self.output_layer_ = weights * factor, bias
 
@@ -255,10 +268,12 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
             width = inputs(order[:1]).shape[1]
             draws = np.random.default_rng(draw_seed(self.random_state)).uniform(-1, 1, (width, k))
             return Head((draws / width**0.5, np.zeros(k)), np.zeros(width), np.ones(width))
-        order = order[: max(_FEW_ROWS, min(30 * k, 5_000))]
-        n_done = sum(len(inputs(part)) for part in paced(order, part_way(training.deadline, 0.2)))
+        order = order[: max(_FEW_ROWS, min(_HEAD_ROWS_PER_CLASS * k, _MOST_HEAD_ROWS))]
+        n_done = sum(
+            len(inputs(part)) for part in training.budget.share(_TIME_FOR_HEAD).batches(order)
+        )
         if n_done < len(order):
-            self._note_cut(f"head from {n_done:,} texts")
+            training.on_cut(Cut(n_done, len(order), "texts for the head"))
         order = order[: max(n_done, 2 if training.target.multilabel else k)]
         return self._logistic_head(inputs(order), training.take(order))
 
@@ -266,45 +281,40 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
         from ..neural.fine_tuning import Head
 
         offset, variance, n = vectors.mean(axis=0), vectors.var(axis=0), len(vectors)
-        # A spread that is measured on a few rows is itself noisy.
-        width = np.sqrt(np.maximum((n * variance + 10 * variance.mean()) / (n + 10), 1e-12))
-        weights = self._loss_weights(training)
-        layer = fit_logistic((vectors - offset) / width, training.target, weights, None)
+        prior = _PRIOR_ROWS_OF_VARIANCE
+        width = np.sqrt(np.maximum((n * variance + prior * variance.mean()) / (n + prior), 1e-12))
+        layer = fit_logistic((vectors - offset) / width, training.target, training.weights, None)
         return Head(layer, offset, width)
 
     def _consult_whole_encoder(
         self, features: Encoded, training: TrainingSet, whole: Encoder
     ) -> None:
-        """Its own last layer is where its vectors mean most. Its say fades as rows are added."""
+        """For few-shot learning, add a head on the frozen last layer, and use the class names."""
         from ..neural.fine_tuning import unstandardised
 
         self.whole_encoder_, self.names_ = None, None
-        rows_a_class = training.full_size / len(self.classes_)
-        if not self.descriptions or rows_a_class >= _MOST_ROWS_A_CLASS:
+        rows_per_class = training.full_size / len(self.classes_)
+        if not self.descriptions or rows_per_class >= _MOST_ROWS_PER_CLASS:
             return
         pooling = self._choose_pooling(whole, whole["depth"])
         order = stratified_order(training.target.strata(), 0)
-        pieces = paced(training.rows[order], part_way(training.deadline, 0.25))
+        pieces = training.budget.share(_TIME_FOR_LAST_LAYER).batches(training.rows[order])
         found = [features.vectors(rows, whole, pooling) for rows in pieces]
         if (n_done := sum(map(len, found))) < len(order):
-            self._note_cut(f"last layer for {n_done:,} texts")
+            training.on_cut(Cut(n_done, len(order), "texts for the last layer"))
         if n_done < min(len(order), len(self.classes_)):
             return
         vectors, part = np.concatenate(found), training.take(order[:n_done])
-        share = 0.5 * (1 - rows_a_class / _MOST_ROWS_A_CLASS)
-        self.whole_encoder_ = (
-            whole,
-            pooling,
-            unstandardised(self._logistic_head(vectors, part)),
-            share,
-        )
+        share = _WEIGHT_OF_LAST_LAYER * (1 - rows_per_class / _MOST_ROWS_PER_CLASS)
+        layer = unstandardised(self._logistic_head(vectors, part))
+        self.whole_encoder_ = whole, pooling, layer, share
 
         def embed(texts: list[str]) -> np.ndarray:
             encoded = self._encoded(Corpus(list(map(tidy, texts)), features.corpus.store), whole)
             return encoded.vectors(np.arange(len(texts)), whole, pooling)
 
         if sum(map(bool, phrases := phrases_for(self.descriptions, self.classes_))) > 1:
-            self.names_ = ClassNames.fit(phrases, embed, vectors, part.target, rows_a_class)
+            self.names_ = ClassNames.fit(phrases, embed, vectors, part.target, rows_per_class)
 
     def _tune(
         self, features: Encoded, training: TrainingSet, extra: np.ndarray, head: Head
@@ -313,16 +323,21 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
         from ..neural.fine_tuning import fine_tune
 
         base, rows, first = features.encoder, training.rows, self._first_trained(features.encoder)
-        passes = (3 if first is None else 2) + (len(self.classes_) > 20 and not self._multilabel)
+        passes = (
+            _EPOCHS
+            + (first is None)
+            + (len(self.classes_) > _MANY_CLASSES and not self._multilabel)
+        )
         steps_a_pass = math.ceil(len(rows) / self.batch_size)
         options: dict[str, Any] = {
             "epochs": self.epochs or max(passes, round(_FEWEST_STEPS / steps_a_pass))
         }
         if self.learning_rate is None:
-            rate = 5e-5 if first is None else 3e-4 * min(1, 384 / base["width"])
-            options |= {"learning_rate": rate, "head_rate": 5e-4}
+            rate = _RATE_OF_TOP_LAYERS * min(1, _SMALL_WIDTH / base["width"])
+            options["learning_rate"] = _RATE_OF_ALL_LAYERS if first is None else rate
+            options["head_rate"] = _RATE_OF_HEAD
         source = features.states(rows, base, features.boundary) if features.boundary else None
-        self.encoder_, self.output_layer_, history = fine_tune(
+        self.encoder_, self.output_layer_, self.history_ = fine_tune(
             base,
             first,
             lambda network, places: features.pooled(network, rows[places], self.pooling_, source),
@@ -331,7 +346,6 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
             head,
             *self._training_setup(features.corpus, training, **options),
         )
-        self._record(history)
 
     def _read(self, corpus: Corpus) -> Encoded:
         return self._encoded(corpus, self.encoder_, self.boundary_)

@@ -1,23 +1,25 @@
 """The BiLSTM of Team Swift's SentiMix system."""
 
 import copy
-import time
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from sklearn.base import clone
 
 from .._core.base import is_fitted
+from .._core.budget import Cut
 from .._core.params import NONE, SHARE, Rule, integer
 from ..features.corpus import Corpus
 from ._neural import NETWORK_RULES, NeuralClassifier, rescale, standard_scaling
-from .base import TrainingSet
-from .fasttext_embedder import FastTextEmbedder
+from .fasttext_embedder import MOST_EPOCHS, FastTextEmbedder
+from .training_set import TrainingSet
 
 if TYPE_CHECKING:
     from ..neural.bilstm import Inputs
 
-_WORDS_A_SECOND = 50_000
+#: Under a time limit: the speed at which word vectors are learnt, their share of the time, and the
+#: fewest texts that they get.
+_WORDS_A_SECOND, _TIME_FOR_VECTORS, _FEWEST_TEXTS = 50_000, 1 / 3, 20
 
 
 class BiLSTMClassifier(NeuralClassifier):
@@ -75,6 +77,7 @@ class BiLSTMClassifier(NeuralClassifier):
         "dropout": SHARE,
         "max_length": integer(1),
     }
+    _stored = ("embedder_", "vector_scaling_", "network_")
     _pretrained = ("embedder",)
     _is_costly = True
 
@@ -128,8 +131,6 @@ class BiLSTMClassifier(NeuralClassifier):
     def _featurise(self, corpus: Corpus) -> Corpus:
         return corpus  # Its word vectors are learnt from each fold's own texts.
 
-    _read = _featurise
-
     def _learn(self, features: Corpus, training: TrainingSet) -> None:
         from ..neural.bilstm import fit_bilstm
 
@@ -138,21 +139,21 @@ class BiLSTMClassifier(NeuralClassifier):
         if is_fitted(embedder):
             self.embedder_ = copy.copy(embedder)
         else:
-            # The library cannot be hurried, so under a deadline it gets only what it has time for.
+            # The library cannot be stopped early, so it gets only the texts that it has time for.
             words = np.cumsum([text.count(" ") + 1 for text in texts])
-            affordable = _WORDS_A_SECOND * (training.deadline - time.time()) / 3
-            n_texts = max(20, int(words.searchsorted(affordable / (embedder.epoch or 30))))
+            affordable = _WORDS_A_SECOND * training.budget.seconds_left * _TIME_FOR_VECTORS
+            passes = embedder.epoch or MOST_EPOCHS
+            n_texts = max(_FEWEST_TEXTS, int(words.searchsorted(affordable / passes)))
             if n_texts < len(texts) and embedder.corpus is None:
-                self._note_cut(f"vectors from {n_texts:,} texts")
+                training.on_cut(Cut(n_texts, len(texts), "texts for the vectors"))
             self.embedder_ = clone(embedder)._fit(texts[:n_texts], features.store)
         # Vectors from little text all point one way; the network needs their differences.
         table, _ = self.embedder_.sequences(texts)
         self.vector_scaling_ = standard_scaling(table[1:] if len(table) > 1 else table)
         inputs = self._inputs(texts, self._fit_extra(features, training))
-        self.network_, history = fit_bilstm(
+        self.network_, self.history_ = fit_bilstm(
             inputs, targets, self.hidden_size, self.n_layers, self.dropout, options
         )
-        self._record(history)
 
     def _score(self, features: Corpus, rows: np.ndarray) -> np.ndarray:
         from ..neural.bilstm import bilstm_logits

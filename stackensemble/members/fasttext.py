@@ -17,7 +17,7 @@ from ..text.words import split_marks
 from ._fasttext_model import RULES, FastTextModel, bucket_count, check_lengths, train
 from ._search import SEARCH_RULES, Params, SearchingClassifier, UnusableParamsError, pick
 from ._vec_files import read_vectors
-from .base import TrainingSet
+from .training_set import TrainingSet
 
 _SPACE: dict[str, tuple[Any, ...]] = {
     "epoch": (2, 3, 5, 8, 12, 20, 35, 60),
@@ -98,6 +98,7 @@ class FastTextClassifier(SearchingClassifier):
 
     model_: FastTextModel
 
+    _stored = ("model_", "preprocess_", "filler_")
     _rules: ClassVar[dict[str, Rule]] = {
         **RULES,
         **SEARCH_RULES,
@@ -157,7 +158,7 @@ class FastTextClassifier(SearchingClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _featurise_as_set(self, corpus: Corpus) -> Subwords:
+    def _featurise(self, corpus: Corpus) -> Subwords:
         check_lengths(self.minn, self.maxn)
         bucket = self.bucket or bucket_count(corpus.texts, most=1_000_000)
         bucket = int(bucket) if self.maxn or self.wordNgrams > 1 else 0
@@ -171,7 +172,7 @@ class FastTextClassifier(SearchingClassifier):
             ),
         )
 
-    def _learn_as_set(self, features: Subwords, training: TrainingSet) -> None:
+    def _learn(self, features: Subwords, training: TrainingSet) -> None:
         target, generator = training.target, np.random.default_rng(draw_seed(self.random_state))
         keys = features.layout.vocabulary.keys
         counts = features.matrix.frequencies(training.rows, once_a_row=False)[: len(keys)]
@@ -215,7 +216,7 @@ class FastTextClassifier(SearchingClassifier):
         """The rows of one pass, shuffled; with weights, repeated in proportion."""
         rows, target = generator.permutation(len(training.rows)), training.target
         # The weights of tags act on the gradient instead.
-        given = training.capped_weights if target.multilabel else self._loss_weights(training)[:, 0]
+        given = training.capped if target.multilabel else training.weights[:, 0]
         weights = np.ones(len(rows)) if given is None else given
         # Evenly spaced draws along the running total give each row its share, to within one.
         drawn = rows[
@@ -237,11 +238,11 @@ class FastTextClassifier(SearchingClassifier):
     def _read(self, corpus: Corpus) -> Subwords:
         return self.model_.layout.text_rows(_lines(corpus.texts, self.preprocess_, self.filler_))
 
-    def _score_as_set(self, features: Subwords, rows: np.ndarray) -> np.ndarray:
+    def _score(self, features: Subwords, rows: np.ndarray) -> np.ndarray:
         return self.model_.logits(features.shares(rows, self.model_.layout), len(self.classes_))
 
-    def _prior_weight(self, rows_a_class: float) -> float:
-        return rows_a_class / (rows_a_class + 5)  # It needs more rows than an SVM.
+    def _prior_weight(self, rows_per_class: float) -> float:
+        return rows_per_class / (rows_per_class + 5)  # It needs more rows than an SVM.
 
     def _draw(self, generator: np.random.Generator) -> Params:
         return {name: pick(values, generator) for name, values in self._space().items()}

@@ -22,6 +22,9 @@ from . import _fasttext_library as library
 from ._fasttext_model import RULES, bucket_count, check_lengths
 
 #: A longer run of letters is a sentence in a script without spaces, and is not kept readable.
+#: By default, there are enough epochs to read so many words in all, within these bounds.
+_WORDS_TO_READ, _FEWEST_EPOCHS, MOST_EPOCHS = 2_000_000, 5, 30
+_MOST_BUCKETS = 200_000
 _LONGEST_WORD = 24
 
 
@@ -74,6 +77,7 @@ class FastTextEmbedder(TransformerMixin, Estimator):
     (2, 8)
     """
 
+    _stored = ("layout_", "spellings_", "vectors_")
     _rules: ClassVar[dict[str, Rule]] = RULES | {
         "corpus": Rule("a file's path (pass a list of texts to fit)", PATH.accepts) | NONE,
         "drop_script": Rule("the name of a Unicode script", _script) | NONE,
@@ -129,7 +133,7 @@ class FastTextEmbedder(TransformerMixin, Estimator):
         self.vectors_ = share(vectors)
         return self
 
-    def _pin_to(self, fitted: Self) -> None:
+    def _keep_pretrained(self, fitted: Any) -> None:
         """Take another's vectors, and keep them through `fit` and `clone`."""
         self.layout_, self.spellings_ = fitted.layout_, fitted.spellings_
         self.vectors_, self._is_pinned = fitted.vectors_, True
@@ -137,7 +141,7 @@ class FastTextEmbedder(TransformerMixin, Estimator):
     def __sklearn_clone__(self) -> Self:
         twin = super().__sklearn_clone__()
         if self._is_pinned:
-            twin._pin_to(self)
+            twin._keep_pretrained(self)
         return twin
 
     def set_params(self, **params: Any) -> Self:
@@ -165,9 +169,10 @@ class FastTextEmbedder(TransformerMixin, Estimator):
         n_words = sum(line.count(" ") + 1 for line in lines)
         layout, words, vectors = library.train_vectors(
             lines,
-            epoch=self.epoch or int(np.clip(2_000_000 // n_words, 5, 30)),
+            epoch=self.epoch
+            or int(np.clip(_WORDS_TO_READ // n_words, _FEWEST_EPOCHS, MOST_EPOCHS)),
             minCount=min(self.minCount, len(lines)),  # So the vocabulary is never empty.
-            bucket=self.bucket or bucket_count(lines, most=200_000),
+            bucket=self.bucket or bucket_count(lines, most=_MOST_BUCKETS),
             **{name: getattr(self, name) for name in ("model", "dim", "lr", "ws", "minn", "maxn")},
         )
         words = [word for word in words if word != END_OF_TEXT and len(word) <= _LONGEST_WORD]

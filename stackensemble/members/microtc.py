@@ -12,7 +12,6 @@ from ..features.ngrams import Counts, plain_tokenizers
 from ..features.weighting import fit_weighting
 from ._linear import ROWS_TO_DROP_SINGLETONS, MarginClassifier, fit_svms
 from ._search import SEARCH_RULES, Params, SearchingClassifier, pick
-from .base import TrainingSet
 from .microtc_vectorizer import (
     CHOICES,
     RULES,
@@ -23,6 +22,7 @@ from .microtc_vectorizer import (
     counting_options,
     read_options,
 )
+from .training_set import TrainingSet
 
 _SPACE: dict[str, tuple[Any, ...]] = {
     **dict.fromkeys(THREE_WAY, CHOICES),
@@ -86,6 +86,7 @@ class MicroTCClassifier(MarginClassifier, SearchingClassifier):
     4
     """
 
+    _stored = ("options_", "weighting_")
     _rules: ClassVar[dict[str, Rule]] = {
         **RULES,
         **SEARCH_RULES,
@@ -157,16 +158,16 @@ class MicroTCClassifier(MarginClassifier, SearchingClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _featurise_as_set(self, corpus: Corpus) -> Counts:
+    def _featurise(self, corpus: Corpus) -> Counts:
         options = read_options(vars(self))
         return corpus.features(counting_options(options), lambda texts: count(texts, options, None))
 
-    def _learn_as_set(self, features: Counts, training: TrainingSet) -> None:
+    def _learn(self, features: Counts, training: TrainingSet) -> None:
         self.options_ = options = read_options(vars(self))
         if self.token_min_filter is None:
             options["token_min_filter"] = int(training.full_size >= ROWS_TO_DROP_SINGLETONS)
         weighting, counts = fit_weighting(features, training.rows, options, training.target)
-        costs, seed = self.C * self._loss_weights(training, cap=False), draw_seed(self.random_state)
+        costs, seed = self.C * training.uncapped_weights, draw_seed(self.random_state)
         svms = fit_svms(weighting.apply(counts), training, costs, seed)
         self.weighting_, order = weighting.sorted()
         self.svms_ = svms.reordered(order)
@@ -174,7 +175,7 @@ class MicroTCClassifier(MarginClassifier, SearchingClassifier):
     def _read(self, corpus: Corpus) -> Counts:
         return count(corpus.texts, self.options_, self.weighting_.vocabulary)
 
-    def _score_as_set(self, features: Counts, rows: np.ndarray) -> np.ndarray:
+    def _score(self, features: Counts, rows: np.ndarray) -> np.ndarray:
         weighted = self.weighting_.apply(features.select(rows, self.weighting_.vocabulary))
         return self.svms_.margins(weighted, len(self.classes_))
 

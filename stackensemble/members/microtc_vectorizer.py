@@ -9,6 +9,7 @@ from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.base import Estimator, atomic
+from .._core.microtc_tables import picture_tables
 from .._core.params import BOOLEAN, NON_NEGATIVE, POSITIVE, Rule, integer, is_integer, one_of
 from .._core.target import check_target
 from .._core.validation import read_texts
@@ -16,7 +17,7 @@ from ..features.ngrams import TOKEN_LIST, Counts, NgramCounter, plain_tokenizers
 from ..features.sparse_rows import SparseRows, renumbering
 from ..features.vocabulary import Vocabulary
 from ..features.weighting import fit_weighting
-from ..text.microtc import SYMBOLS, normalise, picture_tables
+from ..text.microtc import SYMBOLS, normalise
 
 CHOICES = ("none", "group", "delete")
 THREE_WAY = ("num_option", "usr_option", "url_option", "emo_option", "hashtag_option")
@@ -76,6 +77,7 @@ class MicroTCVectorizer(TransformerMixin, Estimator, auto_wrap_output_keys=None)
     ['_usr', 'buenas', 'buenos', 'dias', 'noches']
     """
 
+    _stored = ("options_", "weighting_", "names_")
     _rules: ClassVar[dict[str, Rule]] = RULES
 
     def __init__(

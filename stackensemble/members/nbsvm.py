@@ -11,7 +11,7 @@ from ..features.ngrams import TOKEN_LIST, Counts, NgramCounter, Tokenizer, plain
 from ..features.sparse_rows import SparseRows, renumbering
 from ..features.vocabulary import Vocabulary
 from ._linear import ROWS_TO_DROP_SINGLETONS, MarginClassifier, fit_svms
-from .base import TrainingSet
+from .training_set import TrainingSet
 
 
 class NBSVMClassifier(MarginClassifier):
@@ -47,6 +47,7 @@ class NBSVMClassifier(MarginClassifier):
     [1]
     """
 
+    _stored = ("vocabulary_", "counting_")
     _rules: ClassVar[dict[str, Rule]] = {
         "token_list": TOKEN_LIST,
         "lowercase": BOOLEAN,
@@ -89,7 +90,7 @@ class NBSVMClassifier(MarginClassifier):
         kept = np.flatnonzero(frequencies >= min_df)
         columns = renumbering(kept, len(frequencies))
         presence = _unit_presence(features.matrix.select(training.rows, columns, len(kept)))
-        weights = self._loss_weights(training)
+        weights = training.weights
         # A row counts for its own class, or for the rest, as much as it does in the loss.
         row_weights = weights if weights.shape[1] == 1 else np.ones((len(target), 1))
         overall = presence.presence_totals(SparseRows.from_dense(row_weights))
@@ -107,7 +108,7 @@ class NBSVMClassifier(MarginClassifier):
             return np.square(np.log(inside, out=inside), out=inside)
 
         C = self.C or (0.15 if target.multilabel else 0.4) * max(1, 3_000 / size) ** 0.5
-        costs = C * self._loss_weights(training, cap=False)
+        costs = C * training.uncapped_weights
         svms = fit_svms(presence, training, costs, draw_seed(self.random_state), squared_ratios)
         self.vocabulary_, order = Vocabulary(features.vocabulary.keys[kept]).sorted()
         self.counting_, self.svms_ = self._counting(), svms.reordered(order)

@@ -2,7 +2,6 @@
 
 import math
 import threading
-import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from torch.nn import functional
 from transformers import get_scheduler
 
 from .._core.base import draw_seed
+from .._core.budget import ENDLESS, Budget, Cut, Stopwatch
 from .._core.progress import Verbose, progress
 from .._core.splitting import Splitter
 from .._core.target import Target
@@ -32,6 +32,7 @@ from .devices import (
 History = list[dict[str, float]]
 
 _FEWEST_VALIDATION_ROWS = 20
+_STEPS_TO_KNOW_THE_PACE = 4
 _random_state_lock = threading.RLock()
 
 
@@ -53,8 +54,9 @@ class Options:
     mixed_precision: bool = False
     #: The peak rate of an output layer, if it is not `learning_rate`.
     head_rate: float | None = None
-    #: When to be done, on the clock of `time.time`. The schedule is run through by then.
-    deadline: float = math.inf
+    #: The learning-rate schedule is compressed to end within it, and `on_cut` is then told.
+    budget: Budget = ENDLESS
+    on_cut: Callable[[Cut], None] | None = None
 
     @classmethod
     def from_params(cls, params: Mapping[str, Any]) -> Self:
@@ -140,7 +142,7 @@ def train(
 ) -> History:
     """Train in place. With validation rows, stop early and end on the best epoch's weights.
 
-    If a deadline hurried the schedule, the last entry of the history has the ``steps`` taken.
+    If the budget shortened the schedule, the last entry of the history has the ``steps`` taken.
     """
     parameters = [p for p in network.to(options.device).parameters() if p.requires_grad]
     steps_per_epoch = math.ceil(len(rows) / options.batch_size)
@@ -181,6 +183,8 @@ def train(
 
     if step.was_hurried:
         history[-1]["steps"] = step.n_taken
+        if options.on_cut:
+            options.on_cut(Cut(step.n_taken, step.n_steps, "steps"))
     for parameter, best in zip(parameters, best_weights, strict=False):
         parameter.data = best
     network.eval()
@@ -217,11 +221,9 @@ class _Step:
         options: Options,
     ) -> None:
         self.parameters, self.objective, self.options = parameters, objective, options
-        self.n_steps, self.n_taken, self.start = n_steps, 0, time.time()
-        self.mean_weight, self.budget = (
-            float(objective.weights.mean()),
-            token_budget(options.device),
-        )
+        self.n_steps, self.n_taken, self.watch = n_steps, 0, Stopwatch()
+        self.mean_weight = float(objective.weights.mean())
+        self.most_tokens = token_budget(options.device)
         in_head = {id(p) for p in head.parameters()} if head and options.head_rate else set()
         groups = [
             {
@@ -270,29 +272,25 @@ class _Step:
         while True:
             total = 0.0
             try:
-                for piece in by_length(batch, self.objective.lengths, self.budget):
+                for piece in by_length(batch, self.objective.lengths, self.most_tokens):
                     loss = _loss(self.objective, piece, self.options)
                     self.scaler.scale(loss / (len(batch) * self.mean_weight)).backward()
                     total += loss.item()
             except RuntimeError as error:
                 if len(piece) == 1 or not is_out_of_memory(error):
                     raise
-                self.budget = len(piece) * self.objective.lengths[piece[0]] // 2
+                self.most_tokens = len(piece) * self.objective.lengths[piece[0]] // 2
                 self.optimizer.zero_grad()
             else:
                 return total
 
     def _advance(self) -> None:
-        """Take one step of the schedule, or as many as it takes to end it by the deadline."""
-        now, n_skipped = time.time(), 1
-        if self.options.deadline < math.inf:
-            affordable = (self.options.deadline - now) * self.n_taken / max(now - self.start, 1e-9)
-            left = self.n_steps - self.position
-            if affordable < 1 or (self.n_taken >= 4 and affordable < left - 1):
-                n_skipped = max(1, round(left / max(affordable, 1)))
-        with (
-            warnings.catch_warnings()
-        ):  # A step that the scaler skipped looks like a slip to torch.
+        """Take one step of the schedule, or as many as it takes to end it within the budget."""
+        affordable = self.options.budget.seconds_left * self.n_taken / self.watch.seconds
+        left, n_skipped = self.n_steps - self.position, 1
+        if affordable < 1 or (self.n_taken >= _STEPS_TO_KNOW_THE_PACE and affordable < left - 1):
+            n_skipped = max(1, round(left / max(affordable, 1)))
+        with warnings.catch_warnings():  # torch warns after an update that the scaler skipped.
             warnings.filterwarnings("ignore", "Detected call of")
             for _ in range(n_skipped):
                 self.schedule.step()

@@ -3,8 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache, lru_cache, partial
-from importlib.resources import files
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -32,26 +31,6 @@ _REWRITES = {
     "url_option": (re.compile(r"https?://\S+"), "_url"),
     "usr_option": (re.compile(r"@\S+"), "_usr"),
 }
-
-
-def picture_tables(options: Mapping[str, Any]) -> dict[str, str | None]:
-    """Those of microtc's tables that the options need, as JSON, for a fitted model to keep."""
-    return {
-        "emoticons": _emoticon_table() if options["emo_option"] != "none" else None,
-        "emojis": _emoji_table() if options["norm_emojis"] else None,
-    }
-
-
-@cache
-def _emoticon_table() -> str:
-    return files("microtc").joinpath("resources", "emoticons.json").read_text("utf-8")
-
-
-@cache
-def _emoji_table() -> str:
-    from microtc.emoticons import read_emojis
-
-    return json.dumps(read_emojis())
 
 
 def normalise(texts: list[str], options: Mapping[str, Any]) -> list[str]:

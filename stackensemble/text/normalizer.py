@@ -81,6 +81,7 @@ class TextNormalizer(TextToText):
     ['_usr ¡qué rico!', '']
     """
 
+    _stored = ("masks_",)
     _rules: ClassVar[dict[str, Rule]] = {
         "columns": COLUMNS,
         "form": one_of("NFC", "NFD", "NFKC", "NFKD"),

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from ..microtc_tables import picture_tables
+from ..nesting import nested
 from ._plain import Attributes, is_fitted, record
 
 
@@ -40,9 +42,7 @@ def _layout(old: Attributes) -> Attributes:
 
 
 def _with_picture_tables(options: Attributes) -> Attributes:
-    from ...text.microtc import picture_tables  # Format 1 relied on the installed ones.
-
-    return options | picture_tables(options)
+    return options | picture_tables(options)  # Format 1 relied on the installed ones.
 
 
 def _positions_if_fractional(classes: np.ndarray) -> np.ndarray:
@@ -132,8 +132,6 @@ def _stack(state: Attributes) -> None:
 
 def _name_class_weights(final_estimator: Any, labels: list[Any]) -> None:
     """It was fitted on the positions of the labels, so its class weights spoke of those."""
-    from ..base import nested
-
     for part in nested(final_estimator):
         weights = vars(part).get("class_weight")
         if isinstance(weights, dict) and weights.keys() <= set(range(len(labels))):

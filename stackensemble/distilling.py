@@ -9,17 +9,16 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils.metaestimators import available_if
 
-from .._core.base import (
+from ._core.base import (
     atomic,
     clone_member,
     draw_seed,
     is_fitted,
     named_columns,
-    nested,
     share_right,
     with_index_of,
 )
-from .._core.foreign import (
+from ._core.foreign import (
     can_be_weighted,
     end_of_pipelines,
     fit_clone,
@@ -28,10 +27,11 @@ from .._core.foreign import (
     predicted_values,
     refuse_regressor,
 )
-from .._core.params import CLASSIFIER, NONE, SCORING, SEED, Rule
-from .._core.scoring import Metric
-from .._core.target import Target
-from .._core.validation import (
+from ._core.nesting import nested
+from ._core.params import CLASSIFIER, NONE, SCORING, SEED, Rule
+from ._core.scoring import Metric
+from ._core.target import Target
+from ._core.validation import (
     as_pandas,
     check_rows,
     is_frame,
@@ -40,11 +40,12 @@ from .._core.validation import (
     read_texts,
     take,
 )
-from .._reuse.store import Store
-from ..features.copies import main_text
-from ._dataset import Dataset, RelabelledSplits
-from ._wrapping import Wrapper, model_has
-from .stacking import StackingXGBClassifier
+from ._reuse.store import Store
+from .ensemble._dataset import Dataset, RelabelledSplits
+from .ensemble._wrapping import Wrapper, model_has
+from .ensemble.stacking import StackingXGBClassifier
+from .features.copies import main_text
+from .presets import make_ensemble
 
 #: The weights that a teacher's label may get, against 1 for a real one.
 _TRUSTS = (0.0, 0.1, 1.0)
@@ -92,6 +93,7 @@ class DistilledClassifier(Wrapper):
     """
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"X_unlabeled": True, "groups": True}
+    _stored = ("student_", "trust_", "scores_", "_like_")
     _rules: ClassVar[dict[str, Rule]] = {
         "teacher": CLASSIFIER,
         "student": CLASSIFIER | NONE,
@@ -173,7 +175,6 @@ class DistilledClassifier(Wrapper):
     def _template(self) -> Any:
         if self.student is not None:
             return self.student
-        from ..presets import make_ensemble  # Only this default looks upward.
 
         def of_teacher(name: str) -> Any:
             found = (vars(part).get(name) for part in nested(self.teacher))
