@@ -3,7 +3,6 @@
 This is the only module that decides either. It knows nothing of how scores are combined.
 """
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -37,8 +36,11 @@ _COMBINER_SECONDS, _COMBINER_SECONDS_A_CELL, _MOST_SHARE_OF_COMBINER = 0.1, 2e-6
 _FIRST_TRIAL_ROWS = 64
 #: How much longer than expected a trial may take.
 _TRIAL_MARGIN = 1.25
-#: A trial has at least so many times the rows of the last, and at most so many.
-_LEAST_GROWTH, _MOST_GROWTH = 1.5, 4
+#: Time is assumed to grow as this power of the rows. A foreign member may be a kernel SVM.
+_NATIVE_POWER, _FOREIGN_POWER = 1.1, 2
+#: Another trial needs this many times the rows. One that would need `_LEAP` times as many is too
+#: uncertain, so a trial of `_STEP` times comes first.
+_LEAST_GROWTH, _STEP, _LEAP = 1.5, 4, 16
 
 
 def share_of_time(tier: int, n_waiting: int) -> float:
@@ -180,8 +182,8 @@ class Scheduler:
         if size > len(train) / 2 or all(self.runner.store.load(task.key) for task in whole):
             size = len(train)
         trials: list[Round] = []
-        timings: list[tuple[int, float]] = []
-        while size:
+        power = _NATIVE_POWER if is_native(plan.estimator) else _FOREIGN_POWER
+        while True:
             split, tasks, cuts, watch = plan.split(0), whole, (), Stopwatch()
             if size < len(train):
                 n_test = max(_FEWEST_SCORED_ROWS, size * len(test) // len(train))
@@ -191,31 +193,18 @@ class Scheduler:
             # If it watches the budget, no member is fitted yet, so it must ignore the deadline.
             results = self.runner.run(tasks, ENDLESS if plan.watches_budget else budget)
             trials.append(Round(split, [replace(r, cuts=cuts + r.cuts) for r in results]))
-            timings.append((size, watch.seconds))
-            size = _next_size(timings, len(train), budget.seconds_left, is_native(plan.estimator))
-        if not self._has_a_model or timings[-1][0] >= _LEAST_SHARE_OF_ROWS * len(train):
+            affordable = _affordable_rows(size, watch.seconds, budget.seconds_left, power)
+            if len(trials) == 1 and is_native(plan.estimator) and not budget.is_spent:
+                affordable = max(affordable, 2 * size)  # The first also paid for compiling.
+            if size == len(train) or affordable < min(len(train), _LEAST_GROWTH * size):
+                break
+            is_uncertain = _LEAP * size < affordable < len(train)
+            size = _STEP * size if is_uncertain else int(min(affordable, len(train)))
+        if not self._has_a_model or size >= _LEAST_SHARE_OF_ROWS * len(train):
             member = member.with_round(0, trials.pop())
         return replace(member, wasted_seconds=sum(trial.seconds for trial in trials))
 
 
-def _next_size(timings: list[tuple[int, float]], most: int, seconds: float, linear: bool) -> int:
-    """The rows to try next, or 0 to stop, given the (rows, seconds) so far."""
-    size, spent = timings[-1]
-    if size >= most or seconds <= 0:
-        return 0
-    if len(timings) == 1 and (linear or 2 * spent < seconds):
-        return min(most, 2 * size)  # The first run also paid for imports and compiling.
-    power = 1.0
-    if len(timings) > 1 and not linear:
-        earlier, before = timings[-2]
-        power = float(np.clip(math.log(spent / before) / math.log(size / earlier), 1, 3))
-
-    def affordable(power: float) -> float:
-        return size * (seconds / (_TRIAL_MARGIN * spent)) ** (1 / power)
-
-    if affordable(power + (0.1 if linear else 0.8)) >= most:
-        return most
-    if affordable(power) > 16 * size:  # Measure again before leaping so far.
-        return min(most, 4 * size)
-    wanted = min(most, int(affordable(power)), (most if linear else 4 * size))
-    return wanted if wanted >= min(most, 1.5 * size) else 0
+def _affordable_rows(size: int, spent: float, seconds_left: float, power: float) -> float:
+    """The rows that the time left allows, if `size` rows took `spent` seconds."""
+    return size * (max(seconds_left, 0) / (_TRIAL_MARGIN * spent)) ** (1 / power)
