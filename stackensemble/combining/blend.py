@@ -29,7 +29,6 @@ _PULL_TO_NO_MIXING = 10.0
 _SKILL_TOLERANCE = 0.15
 _LEAST_TOTAL = 0.1
 _FEWEST_ROWS_TO_MIX = 200
-_TRUST_BEYOND_THE_EVIDENCE = 4.0
 
 
 @dataclass(frozen=True)
@@ -45,13 +44,10 @@ class Blend(Record, tag="blend"):
     weights : ndarray of shape (n_inputs,)
     mixing : ndarray of shape (n_classes, n_classes) or None
     bias : ndarray of shape (n_classes,)
-    ceiling : float or None
-        For inputs that show no skill on new texts, about the highest score that one gets. A
-        score above it comes from a text that they know, and is believed.
-    slope_above_ceiling : float
-        The logits that each unit of score above the ceiling adds.
     loss : float
         The log loss of the rows that it was fitted on, summed.
+    ceiling, slope_above_ceiling : float
+        Only a model of format 2 has a ceiling. Each unit of score above it adds so many logits.
     """
 
     seen: np.ndarray | None
@@ -60,9 +56,9 @@ class Blend(Record, tag="blend"):
     weights: np.ndarray
     mixing: np.ndarray | None
     bias: np.ndarray
-    ceiling: float | None
     loss: float
-    slope_above_ceiling: float = _TRUST_BEYOND_THE_EVIDENCE
+    ceiling: float | None = None
+    slope_above_ceiling: float = 0.0
 
     @property
     def shares(self) -> np.ndarray:
@@ -135,12 +131,8 @@ class Blend(Record, tag="blend"):
         if learnt_mixing is not None:
             mixing, places = np.eye(k), np.arange(k)[columns]
             mixing[np.ix_(places, places)] = learnt_mixing
-        ceiling = None
-        if shares.any() and not problem.has_skill and np.count_nonzero(weights) >= 20:
-            highest = np.einsum("m,mnk->nk", shares / shares.sum(), inputs).max(axis=1)
-            ceiling = float(np.quantile(highest[weights > 0], 0.98))
         loss = problem.log_loss(best)[0]
-        return cls(seen, centre.astype(float), scale, shares, mixing, bias, ceiling, loss)
+        return cls(seen, centre.astype(float), scale, shares, mixing, bias, loss)
 
 
 def _centre_rows(logits: np.ndarray, seen: np.ndarray | None) -> np.ndarray:
