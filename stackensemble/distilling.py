@@ -159,9 +159,7 @@ class DistilledClassifier(Wrapper):
             key: metric.of_predictions(truth, np.concatenate(said)[rows], weights)
             for key, said in answers.items()
         }
-        # With few labels more texts usually help, and with many they must show that they do.
-        benefit = 0.3 / math.sqrt(len(truth)) - 0.009
-        trust = max(_TRUSTS, key=lambda trust: scores[trust] + benefit * (trust > 0))
+        trust = max(_TRUSTS, key=scores.__getitem__)
         self.scores_ = {
             "teacher": scores["teacher"],
             "student": scores[trust],
