@@ -49,14 +49,15 @@ from .presets import make_ensemble
 
 #: The weights that a teacher's label may get, against 1 for a real one.
 _TRUSTS = (0.0, 0.1, 1.0)
-_ENOUGH_SCORED_ROWS = 2_500
+#: Each fold costs a fit of the teacher, so only enough of them are run to score so many rows.
+_N_FOLDS, _ENOUGH_SCORED_ROWS = 4, 2_500
 
 
 class DistilledClassifier(Wrapper):
-    """Fit a teacher, have it label unlabelled texts, and keep only a student trained on both.
+    """Distil a teacher into a student, through pseudo-labels for unlabelled texts.
 
-    Unlabelled texts from another source can do harm, so held-out labelled rows decide how much
-    the teacher's labels weigh, down to nothing.
+    The student trains on both kinds of label, and only it is kept. Unlabelled texts from another
+    source can do harm, so held-out labelled rows decide the pseudo-labels' weight, which may be 0.
 
     Parameters
     ----------
@@ -132,9 +133,8 @@ class DistilledClassifier(Wrapper):
         self.scores_: dict[str, float] = {}
         folds: list[_Fold] = []
         if len(lesson.unlabelled):
-            splits = data.splitter(draw_seed(self.random_state)).k_fold(
-                4, math.ceil(4 * _ENOUGH_SCORED_ROWS / len(data.all))
-            )
+            n_used = math.ceil(_N_FOLDS * _ENOUGH_SCORED_ROWS / len(data.all))
+            splits = data.splitter(draw_seed(self.random_state)).k_fold(_N_FOLDS, n_used)
             folds = [_Fold(train, test, lesson.teach(train, test)) for train, test in splits]
             self.trust_ = self._judge(lesson, folds) if folds else 1.0
         guesses = lesson.teach(data.all, data.all[:0]) if self.trust_ else None
@@ -250,9 +250,8 @@ class _Lesson:
             self.X = _joined(data.X, more)
             self.unlabelled = np.arange(len(data.all), n_rows(self.X))
             if texts := main_text(self.X):
-                is_new = ~pd.Series(texts, dtype=object).duplicated() & np.array(
-                    list(map(bool, texts))
-                )
+                column = pd.Series(texts, dtype=object)
+                is_new = ~column.duplicated() & (column != "")
                 self.unlabelled = self.unlabelled[is_new.to_numpy()[self.unlabelled]]
 
     def teach(self, train: np.ndarray, test: np.ndarray) -> np.ndarray:

@@ -29,8 +29,10 @@ from .text.tidying import tidy
 
 __all__ = ["compare", "explain"]
 
-_MOST_DELETIONS = 400
-_MOST_CHARACTERS = 2_000_000
+#: For one text in one round: bounds on the deletions that are tried, and on their total length.
+_FEWEST_DELETIONS, _MOST_DELETIONS, _MOST_CHARACTERS = 8, 400, 2_000_000
+#: A group of words that matters is split into this many for the next round.
+_BRANCHES = 4
 _WORDS_SET_ASIDE = 2
 _RESAMPLES = 1_000
 
@@ -180,7 +182,9 @@ class _Deletions:
                     places.setdefault((column, word), []).append(len(self.spans))
                     self.spans.append((column, start, end))
         self.places, self.effects = list(places.values()), np.zeros(len(places))
-        self.breadth = int(np.clip(_MOST_CHARACTERS // self.size, 8, _MOST_DELETIONS))
+        self.breadth = int(
+            np.clip(_MOST_CHARACTERS // self.size, _FEWEST_DELETIONS, _MOST_DELETIONS)
+        )
         #: The strongest words, which stay deleted.
         self.set_aside: list[int] = []
         words = np.arange(len(places))
@@ -216,8 +220,8 @@ class _Deletions:
                 self.set_aside.append(self.pending.pop(effects.argmax())[0])
             return
         ranked = [self.pending[place] for place in np.argsort(-np.abs(effects), kind="stable")]
-        telling = [words for words in ranked if len(words) > 1][: self.breadth // 4]
-        self.pending = [part for w in telling for part in np.array_split(w, min(4, len(w)))]
+        telling = [words for words in ranked if len(words) > 1][: self.breadth // _BRANCHES]
+        self.pending = [part for w in telling for part in np.array_split(w, min(_BRANCHES, len(w)))]
 
     def contributions(self) -> list[tuple[_Span, float]]:
         values = np.zeros(len(self.spans))

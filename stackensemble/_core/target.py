@@ -16,8 +16,10 @@ MAX_CLASSES = 2_000
 LABELS = "labels"
 
 _COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
-_MOST_FRACTIONAL_CLASSES = 10
-_MOST_HALF_STEPS = 21
+#: More fractional labels than this are a regression. Half steps, as from 0 to 10, may be more.
+_MOST_FRACTIONAL_CLASSES, _MOST_HALF_STEPS = 10, 21
+#: Over this many labels, in this share of the rows, y is taken for an id column.
+_MANY_CLASSES, _SHARE_OF_IDS = 200, 0.95
 
 
 @dataclass(frozen=True)
@@ -242,7 +244,7 @@ def _check_labels(classes: np.ndarray, length: int) -> None:
                 f"to {classes[-1]}. Use a regressor, or round them to fewer classes. If they are "
                 "the names of classes, pass them as strings."
             )
-    if len(classes) > MAX_CLASSES or (len(classes) > max(200, 0.95 * length)):
+    if len(classes) > MAX_CLASSES or len(classes) > max(_MANY_CLASSES, _SHARE_OF_IDS * length):
         raise ValueError(
             f"y has {len(classes):,} different labels in {length:,} rows: is it an id column, or "
             f"are X and y swapped? The limit is {MAX_CLASSES:,} classes and, above 200, 95% of "

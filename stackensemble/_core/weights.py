@@ -9,6 +9,8 @@ from .validation import check_column
 
 #: How many times the heaviest ordinary row an outlier counts for.
 _OUTLIER_FACTOR = 3
+#: The heaviest ordinary row is the last of the top 1%, or of so many if that is more.
+_FEWEST_TOP_ROWS = 3
 
 
 def check_weights(sample_weight: Any, length: int) -> np.ndarray | None:
@@ -29,7 +31,7 @@ def capped(weights: np.ndarray, strata: np.ndarray) -> np.ndarray:
     would then outweigh all the rows several times.
     """
     positive = np.sort(weights[weights > 0])
-    heaviest = positive[-min(max(3, len(positive) // 100), (len(positive) + 1) // 2)]
+    heaviest = positive[-min(max(_FEWEST_TOP_ROWS, len(positive) // 100), (len(positive) + 1) // 2)]
     if positive[-1] <= _OUTLIER_FACTOR * heaviest:
         return weights
     by_class = pd.Series(np.where(weights > 0, weights, np.nan)).groupby(strata)

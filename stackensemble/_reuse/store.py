@@ -20,6 +20,8 @@ Memory = bool | str | os.PathLike[str] | None
 
 _SUBFOLDER = "stackensemble-cache"
 _LOADED_OF_A_KIND = 4
+#: The memory of a key and its slot; and the share of the budget that eviction leaves full.
+_BYTES_OF_A_KEY, _FULL_AFTER_EVICTION = 256, 0.9
 
 
 def budget_bytes() -> int:
@@ -44,14 +46,14 @@ class ProcessStore:
 
     def put(self, key: str, value: Any, nbytes: int) -> None:
         budget = budget_bytes()
-        nbytes += 256  # The key and its slot.
+        nbytes += _BYTES_OF_A_KEY
         if nbytes > budget / 2:
             return
         with self._lock:
             self.nbytes -= self._entries.pop(key, (None, 0))[1]
             if self.nbytes + nbytes > budget:
                 victims = self._random.sample(list(self._entries), len(self._entries))
-                while self.nbytes + nbytes > 0.9 * budget:
+                while self.nbytes + nbytes > _FULL_AFTER_EVICTION * budget:
                     self.nbytes -= self._entries.pop(victims.pop())[1]
             self._entries[key] = value, nbytes
             self.nbytes += nbytes

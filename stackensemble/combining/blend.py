@@ -1,10 +1,10 @@
-"""The linear heart of the combiner: a weight for each input, and a bias for each class.
+"""The linear part of the combiner: a weight for each input, and a bias for each class.
 
-With a few classes it also learns what each class's score says of the others. That is how it
-finds, untold, that the neighbours of a rating are likelier than the far end of the scale.
+With a few classes it also learns a mixing matrix: what each class's score says of the others. So
+it finds by itself that the neighbours of a rating are likelier than the far end of the scale.
 
-Everything has a Gaussian prior, in nats, so it matters on tens of rows and fades on thousands.
-The prior is the members' own verdict, which scant evidence therefore cannot overturn.
+Every parameter has a Gaussian prior, centred on the members' own predictions. The prior matters
+with tens of rows, where it prevents overfitting, and fades with thousands.
 """
 
 from dataclasses import dataclass
@@ -17,18 +17,32 @@ from scipy.optimize import minimize
 from .._core.persistence import Record
 from .._core.target import Target
 
-MOST_CLASSES_TO_MIX = 20
-MOST_TAGS_TO_MIX = 40
+#: A mixing matrix has a weight for each pair of classes, so it needs few classes and many rows.
+MOST_CLASSES_TO_MIX, MOST_TAGS_TO_MIX = 20, 40
+_FEWEST_ROWS_TO_MIX, _ROWS_PER_CLASS_TO_MIX = 200, 20
 
-_PULL_TO_UNIT_TOTAL = 1.0
-_PULL_TO_PRIOR_SHARES = 3.0
-_PULL_TO_NO_TREND = 1.0
-_PULL_TO_NO_BIAS = 4.0
-_PULL_TO_NO_MIXING = 10.0
-#: Inputs whose skill is within about this share of the best one's keep their prior say.
+# The precisions (1 / variance) of the Gaussian priors.
+_PULL_TO_UNIT_TOTAL = 1.0  # The inputs' weights sum to 1,
+_PULL_TO_PRIOR_SHARES = 3.0  # and are in proportion to their prior weights.
+_PULL_TO_NO_TREND = 1.0  # The biases do not follow the classes' frequencies,
+_PULL_TO_NO_BIAS = 4.0  # and are otherwise the inputs' own.
+_PULL_TO_NO_MIXING = 10.0  # The mixing matrix is the identity.
+
+#: An input whose skill is within about this share of the best one's keeps its prior weight.
 _SKILL_TOLERANCE = 0.15
-_LEAST_TOTAL = 0.1
-_FEWEST_ROWS_TO_MIX = 200
+#: Added to the variance of a gap in skill, over the rows: a few rows can agree by chance.
+_PRIOR_VARIANCE = 4
+#: The best input has skill if that is this many standard errors above 0.
+_Z_OF_SKILL = 4
+#: Lower bounds on the weights: that of the best input; and the prior weights in full, up to so
+#: many rows. On few rows, folds unbalance the classes, and good members can look worse than none.
+_LEAST_TOTAL, _ROWS_TO_KEEP_THE_PRIOR = 0.1, 20
+#: An input is constant if its variance is under this share of its squared mean.
+_LEAST_RELATIVE_VARIANCE = 1e-5
+#: Lower logits would give subnormal floats, which are slow.
+_LOWEST_LOGIT = -60
+#: The typical second derivative of a row's loss, which scales the variables for L-BFGS.
+_ROWS_PER_CURVATURE, _LBFGS_OPTIONS = 3, {"ftol": 1e-6, "maxiter": 100}
 
 
 @dataclass(frozen=True)
@@ -101,7 +115,9 @@ class Blend(Record, tag="blend"):
         # A rare tag's scores vary less than a common one's, and mean as much.
         spread = np.sqrt((variance + pooled) / 2 if target.multilabel else pooled).astype(float)
         # A constant input still differs by rounding, or a little from fold to fold.
-        varies = pooled > 1e-12 + 1e-5 * np.square(centre).mean(axis=2, keepdims=True)
+        varies = pooled > 1e-12 + _LEAST_RELATIVE_VARIANCE * np.square(centre).mean(
+            axis=2, keepdims=True
+        )
         scale = varies / np.where(varies, spread, 1)
         inputs *= scale.astype(np.float32)
 
@@ -111,7 +127,7 @@ class Blend(Record, tag="blend"):
         else:
             trend = np.maximum(trend, trend[seen].min()) - trend[seen].mean()
         limit = MOST_TAGS_TO_MIX if target.multilabel else MOST_CLASSES_TO_MIX
-        is_plenty = weights.sum() >= max(_FEWEST_ROWS_TO_MIX, 20 * k)
+        is_plenty = weights.sum() >= max(_FEWEST_ROWS_TO_MIX, _ROWS_PER_CLASS_TO_MIX * k)
         own_bias = (centre * scale)[:, 0]
         problem = _Problem(
             inputs,
@@ -136,6 +152,7 @@ class Blend(Record, tag="blend"):
 
 
 def _centre_rows(logits: np.ndarray, seen: np.ndarray | None) -> np.ndarray:
+    """Subtract each row's mean over the `seen` classes. Shape (n_inputs, n_rows, n_classes)."""
     if seen is None:
         return logits
     known = logits if len(seen) == logits.shape[2] else logits[:, :, seen]
@@ -145,8 +162,11 @@ def _centre_rows(logits: np.ndarray, seen: np.ndarray | None) -> np.ndarray:
 class _Problem:
     """The penalised log loss, as a function of one vector.
 
-    That holds the inputs' weights; a slope on the classes' log frequency, and an intercept; the
-    biases; and the departures of the mixing matrix from the identity.
+    The vector holds the m inputs' weights; a slope on the classes' log frequency, and an
+    intercept; the k biases; and the k * k departures of the mixing matrix from the identity.
+
+    The shapes are: `inputs` (m, n_rows, k), `truth` (n_rows, k), `weights` (n_rows,), `priors`
+    (m,), `own_bias` (m, k) and `trend` (k,).
     """
 
     def __init__(
@@ -189,7 +209,7 @@ class _Problem:
             normalisers = normalisers.sum(axis=0)
         else:
             scores -= scores.max(axis=0)
-            errors = np.exp(np.maximum(scores, -60))
+            errors = np.exp(np.maximum(scores, _LOWEST_LOGIT))
             totals = errors.sum(axis=0)
             errors *= self.weights / totals
             normalisers = np.log(totals)
@@ -233,11 +253,10 @@ class _Problem:
         m, k, size = self.m, self.k, max(float(self.weights.sum()), 1)
         start = np.zeros(m + 2 + k + k * k * self.mix)
         start[:m] = self.prior_shares
-        start[m + 2 : m + 2 + k] = (
-            self.basis[m] if self.weights.any() else start[:m] @ self.basis[:m]
-        )
+        bias = self.basis[m] if self.weights.any() else start[:m] @ self.basis[:m]
+        start[m + 2 : m + 2 + k] = bias
         # Each variable in units of its rough curvature, which L-BFGS would take long to learn.
-        rows = np.bincount(self.hits[0], self.weights[self.hits[1]], k) / 3
+        rows = np.bincount(self.hits[0], self.weights[self.hits[1]], k) / _ROWS_PER_CURVATURE
         curvature = np.concatenate(
             [
                 np.repeat([rows.sum() / 2 + _PULL_TO_PRIOR_SHARES * m, _PULL_TO_NO_TREND], [m, 2])
@@ -249,24 +268,19 @@ class _Problem:
         units = np.sqrt(size / curvature)
 
         def objective(scaled: np.ndarray) -> tuple[float, np.ndarray]:
-            (loss, slope), (cost, force) = (
-                self.log_loss(scaled * units),
-                self.penalty(scaled * units),
-            )
+            loss, slope = self.log_loss(scaled * units)
+            cost, force = self.penalty(scaled * units)
             return (loss + cost) / size, (slope + force) * units / size
 
-        # On few rows, folds unbalance the classes, and good members can look worse than none.
-        least = self.prior_shares * min(1, 20 / size)
+        least = self.prior_shares * min(1, _ROWS_TO_KEEP_THE_PRIOR / size)
         least += self.prior_shares * _LEAST_TOTAL * (self.prior_shares == self.prior_shares.max())
         bounds = [
             (low / unit, None if varies else 0)
             for low, unit, varies in zip(least, units, self.varies, strict=False)
         ]
         bounds += [(None, None)] * (len(start) - m)
-        options = {"ftol": 1e-6, "maxiter": 100}
-        return (
-            minimize(objective, start / units, jac=True, bounds=bounds, options=options).x * units
-        )
+        best = minimize(objective, start / units, jac=True, bounds=bounds, options=_LBFGS_OPTIONS)
+        return best.x * units
 
 
 def _shares_by_skill(
@@ -274,7 +288,8 @@ def _shares_by_skill(
 ) -> tuple[np.ndarray, bool]:
     """The prior shares, less for inputs clearly worse than the best; and whether that has skill.
 
-    An input's skill is the mean of its standardised scores for the true classes.
+    An input's skill is the mean of its standardised scores for the true classes. The shapes are
+    as in `_Problem`.
     """
     rows, columns = np.nonzero(truth)
     weights, scores = weights[rows], inputs[:, rows, columns].astype(float)
@@ -286,7 +301,7 @@ def _shares_by_skill(
         best = np.where(priors > 0, skill, -np.inf).argmax()
         gaps = skill[best] - skill
         variance = np.square(scores[best] - scores - gaps[:, None]) @ weights / weights.sum()
-        noise = (variance + 4 / weights.sum()) / weights.sum()
+        noise = (variance + _PRIOR_VARIANCE / weights.sum()) / weights.sum()
         log_shares -= gaps**2 / (2 * (noise + (_SKILL_TOLERANCE * skill[best]) ** 2))
-        has_skill = bool(skill[best] * np.sqrt(weights.sum()) > 4)
+        has_skill = bool(skill[best] * np.sqrt(weights.sum()) > _Z_OF_SKILL)
     return special.softmax(log_shares) * (priors > 0), has_skill

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import special
@@ -28,8 +28,21 @@ from .out_of_fold import OutOfFold, Scores, side_by_side, stack_logits
 from .side_effects import Validation, fit_side_effects
 from .trees import MOST_CLASSES_FOR_TREES, MOST_TAGS_FOR_TREES, fit_trees, tree_inputs, tree_logits
 
-_FEWEST_ROWS_TO_PRUNE = 50
-_FEWEST_ROWS_TO_PRUNE_EARLY = 200
+
+class _Pruning(NamedTuple):
+    """When a member may be left out of a blend."""
+
+    fewest_rows: int
+    #: Its weight, as a fraction of an equal share.
+    most_weight: float
+    #: The rise in the summed log loss that is put down to chance.
+    most_loss: float
+
+
+_AFTER_ALL_FOLDS = _Pruning(fewest_rows=50, most_weight=0.5, most_loss=2)
+_AFTER_ONE_FOLD = _Pruning(fewest_rows=200, most_weight=0.2, most_loss=0.4)
+#: A member must also lower the log loss by this factor, to be worth its time.
+_LEAST_LOSS_RATIO = 1.0005
 
 
 @dataclass(frozen=True)
@@ -121,8 +134,8 @@ class Combiner(Record, tag="combiner"):
     final: FinalModel | None = None
 
     @property
-    def is_stiff(self) -> bool:
-        """Whether it has too few parameters to learn its rows by heart."""
+    def is_low_capacity(self) -> bool:
+        """Whether it is unlikely to overfit: it is only a blend, with few parameters."""
         return self.final is None and self.trees is None and not self.side_effects
 
     @property
@@ -140,7 +153,7 @@ class Combiner(Record, tag="combiner"):
         own, columns = as_logits(raw, method, multilabel), self.final.columns
         if not self.stages:
             return widen(own, columns, np.arange(self.like.n_classes), margins=True) + self.shift
-        # The blend speaks for the classes that it never saw, and it divides up the rest.
+        # The blend scores the classes that the estimator never saw. The estimator divides the rest.
         logits = self._blended(scores, side)
         rest = special.logsumexp(logits[:, columns], axis=1, keepdims=True)
         logits[:, columns] = rest + special.log_softmax(own, axis=1)
@@ -248,7 +261,7 @@ class Combiner(Record, tag="combiner"):
         target, weights = held.target, held.weights
         if self.final is None:
             logits = self.logits(held.scores, held.side)
-        else:  # Another estimator may have learnt its rows by heart.
+        else:  # Another estimator may have overfitted its rows.
             logits = cross_combine(held, replace(params, tune_rule=False))[0]
         metric = Metric(params.scoring, target)
         if target.multilabel:  # A tag's weight moves its threshold, from where the metric puts it.
@@ -262,7 +275,7 @@ class Combiner(Record, tag="combiner"):
 
 
 def cross_combine(held: OutOfFold, params: CombinerParams) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's logits and offsets, from a combiner and a rule that were fitted without it."""
+    """Cross-validate the combiner: give logits and offsets, both of shape (n_rows, n_classes)."""
     logits, offsets = np.zeros((2, len(held), held.target.n_classes))
     folds = np.unique(held.folds)
     for fold in folds:
@@ -274,10 +287,8 @@ def cross_combine(held: OutOfFold, params: CombinerParams) -> tuple[np.ndarray, 
         scored = rows.scored_by(combiner.first_members)
         rows, places = rows.take(scored), np.flatnonzero(held.folds == fold)[scored]
         if len(places):
-            logits[places], offsets[places] = (
-                combiner.logits(rows.scores, rows.side),
-                combiner.offsets,
-            )
+            logits[places] = combiner.logits(rows.scores, rows.side)
+            offsets[places] = combiner.offsets
     return logits, offsets
 
 
@@ -285,10 +296,10 @@ def hopeless_members(held: OutOfFold) -> list[str]:
     """Those that the first fold alone shows would be pruned: next to no weight, and no gain."""
     members = _by_coverage(held)[0]
     held = held.take(held.scored_by(members))
-    if held.weights.sum() < _FEWEST_ROWS_TO_PRUNE_EARLY:
+    if held.weights.sum() < _AFTER_ONE_FOLD.fewest_rows:
         return []
     with _threads().limit(limits=1, user_api="blas"):
-        kept = _fit_stage(held, members, None, prune=True, early=True).members
+        kept = _fit_stage(held, members, None, prune=True, rule=_AFTER_ONE_FOLD).members
     return [name for name in members if name not in kept]
 
 
@@ -311,9 +322,9 @@ def _fit_stage(
     before: tuple[np.ndarray, list[str]] | None,
     *,
     prune: bool,
-    early: bool = False,
+    rule: _Pruning = _AFTER_ALL_FOLDS,
 ) -> Stage:
-    """`before` is the logits of the earlier stages, and their members.
+    """`before` is the earlier stages' logits, in shape (n_rows, n_classes), and their members.
 
     Pruning leaves out copies, and then members of little weight whose absence costs next to
     nothing. The loss alone is not enough: on few rows it cannot tell which of two good members
@@ -325,25 +336,22 @@ def _fit_stage(
         logits = [stack_logits(held.scores, held.methods, [n], target.multilabel) for n in names]
         priors = [held.priors[n] / len(held.scores[n]) for n in names for _ in held.scores[n]]
         if before is not None:
-            logits, priors = (
-                [before[0][None], *logits],
-                [sum(map(held.priors.__getitem__, before[1])), *priors],
-            )
+            logits.insert(0, before[0][None])
+            priors.insert(0, sum(held.priors[name] for name in before[1]))
         inputs = np.concatenate(logits, dtype=np.float32)
         return Stage(names, Blend.fit(inputs, target, weights, np.array(priors), before is None))
 
-    if not prune or weights.sum() < _FEWEST_ROWS_TO_PRUNE:
+    if not prune or weights.sum() < rule.fewest_rows:
         return fit(members)
     distinct = {held.scores[name].tobytes(): name for name in reversed(members)}
     stage = fit([name for name in members if name in distinct.values()])
     while len(stage.members) > (before is None):
         shares = _shares(stage, held)
         weakest = min(shares, key=shares.__getitem__)
-        if shares[weakest] > (0.2 if early else 0.5) / (len(shares) + (before is not None)):
+        if shares[weakest] > rule.most_weight / (len(shares) + (before is not None)):
             break
         smaller = fit([name for name in stage.members if name != weakest])
-        # Over 0.05%, and more than chance.
-        if smaller.blend.loss > 1.0005 * stage.blend.loss + (0.4 if early else 2):
+        if smaller.blend.loss > _LEAST_LOSS_RATIO * stage.blend.loss + rule.most_loss:
             break
         stage = smaller
     return stage

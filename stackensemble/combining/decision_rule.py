@@ -8,14 +8,24 @@ from scipy import special
 from .._core.scoring import Metric
 from .._core.target import Target
 
+#: With fewer rows, there are no offsets.
 _FEWEST_ROWS = 20
-_MOST_CLASSES_TO_TUNE_SINGLY = 20
-_TEMPERATURE = 0.15
-_LARGEST_OFFSET = 6.0
-_LEAST_GAIN = 1e-5
+#: Each class gets an offset of its own only with so few classes, and so many rows for each.
+_MOST_CLASSES_TO_TUNE_SINGLY, _ROWS_PER_CLASS_TO_TUNE_SINGLY = 20, 30
+#: In logits: the width of the soft boundary between classes, and the largest offset.
+_TEMPERATURE, _LARGEST_OFFSET = 0.15, 6.0
+#: The hill climb's step sizes, and the gain in the metric that a step must bring.
+_STEPS, _LEAST_GAIN = (0.8, 0.4, 0.2, 0.1), 1e-5
+#: The starts that are tried: shares of the class imbalance to undo, and offsets for all tags.
+_IMBALANCE_STARTS, _TAG_STARTS = np.linspace(0.1, 1.2, 12), (1.0, 2.0, 3.0)
 #: How far from a cliff the rule stays, in logits: about the sampling error of a threshold.
 _CLIFF_MARGIN = 0.5
+#: Tags are tuned on a sample of at most this many cells, of rows by tags.
 _MOST_CELLS = 400_000
+#: A tag's F1 threshold: its lower bound, its start, and the iterations that it takes to settle.
+_LOWEST_THRESHOLD, _FIRST_THRESHOLD, _THRESHOLD_ITERATIONS = 0.02, 0.1, 10
+#: Classes of one row are lifted only if the false alarms would be at most one row in this many.
+_ROWS_PER_FALSE_ALARM = 10
 
 
 def fit_offsets(
@@ -25,6 +35,9 @@ def fit_offsets(
 
     Two things smooth it. A row near a boundary counts partly for both sides. And its truth is
     half its label and half its predicted probabilities, which steadies the rare classes.
+
+    `logits` has shape (n_rows, n_classes), `weights` (n_rows,) and the result (n_classes,). The
+    functions below take the same.
     """
     if np.count_nonzero(weights) < _FEWEST_ROWS or not metric.needs_only_labels:
         return np.zeros(target.n_classes)
@@ -45,7 +58,7 @@ class _Climber:
         return better
 
     def climb(self, directions: np.ndarray) -> None:
-        for step in (0.8, 0.4, 0.2, 0.1):
+        for step in _STEPS:
             for move in step * directions:
                 while self.improves(self.best + move) or self.improves(self.best - move):
                     pass
@@ -63,7 +76,7 @@ class _Climber:
             if is_flat or self.best_value - min(nearby) > abs(self.best_value) / 2:
                 steps = np.arange(-_LARGEST_OFFSET, _LARGEST_OFFSET, _CLIFF_MARGIN / 2)
                 line = [self.value(self.best + step * direction) for step in steps]
-                means = np.convolve(line, np.ones(5) / 5, mode="valid")
+                means = np.convolve(line, np.ones(5) / 5, mode="valid")  # A margin each way.
                 if np.ptp(means) > _LEAST_GAIN:
                     place = means.argmax() + 2
                     self.best, self.best_value = self.best + steps[place] * direction, line[place]
@@ -94,9 +107,13 @@ def _fit_class_offsets(
 
     # First undo part of the imbalance, which moves all classes at once; then each by itself.
     climber, rarity = _Climber(value, len(seen)), -np.log(totals[seen] + 1)
-    for strength in np.linspace(0.1, 1.2, 12):
+    for strength in _IMBALANCE_STARTS:
         climber.improves(strength * (rarity - rarity.mean()))
-    if len(seen) <= _MOST_CLASSES_TO_TUNE_SINGLY and weights.sum() >= 30 * len(seen):
+    if len(
+        seen
+    ) <= _MOST_CLASSES_TO_TUNE_SINGLY and weights.sum() >= _ROWS_PER_CLASS_TO_TUNE_SINGLY * len(
+        seen
+    ):
         directions = np.eye(len(seen))[int(len(seen) == 2) :]
         climber.climb(directions)
         if not metric.of_totals:
@@ -121,7 +138,7 @@ def _fit_thresholds(
 
     # All tags move together, or by their rarity: two numbers, which cannot be overfitted.
     climber, rarity = _Climber(value, target.n_classes), -np.log(weights @ truth + 1)
-    for offset in (1.0, 2.0, 3.0):
+    for offset in _TAG_STARTS:
         climber.improves(np.full(target.n_classes, offset))
     climber.climb(np.array([np.ones(len(rarity)), (rarity - rarity.mean()) / 2]))
     climber.keep_from_cliffs(np.ones((1, len(rarity))))
@@ -137,27 +154,27 @@ def _best_f1_offsets(
     """
     chances = special.expit(logits)
     truth = (chances + target.values) / 2
-    true, thresholds = weights @ truth, np.full(target.n_classes, 0.1)
-    for _ in range(10):
+    true, thresholds = weights @ truth, np.full(target.n_classes, _FIRST_THRESHOLD)
+    for _ in range(_THRESHOLD_ITERATIONS):
         said = chances > thresholds
         hits, sizes = weights @ (truth * said), true + weights @ said
         f1 = 2 * hits.sum() / sizes.sum() if pooled else 2 * hits / np.maximum(sizes, 1e-12)
         # A tag that is never given says nothing of its F1, so it tries lower.
-        thresholds = np.clip(np.where(f1 > 0, f1, thresholds) / 2, 0.02, 0.5)
+        thresholds = np.clip(np.where(f1 > 0, f1, thresholds) / 2, _LOWEST_THRESHOLD, 1 / 2)
     return -special.logit(thresholds)
 
 
 def lift_single_rows(
     scores: np.ndarray, weights: np.ndarray, class_sizes: np.ndarray
 ) -> np.ndarray:
-    """An offset for the classes of one text, which no held-out row can speak for.
+    """An offset for the classes of one text, which cannot be held out.
 
     Only their false alarms can be seen, so they are lifted until they cause a few. The budget
     follows their share of the classes: many such classes are the task, and a lone one is a stray.
     """
     single = class_sizes == 1
     budget = single.sum() * single.mean()
-    if budget < 1 or single.all() or weights.sum() < 10 * budget:
+    if budget < 1 or single.all() or weights.sum() < _ROWS_PER_FALSE_ALARM * budget:
         return np.zeros(len(single))
     gaps = scores[:, ~single].max(axis=1) - scores[:, single].max(axis=1)
     order = gaps.argsort()

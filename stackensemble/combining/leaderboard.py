@@ -21,6 +21,7 @@ _UNSCORED = {"score": np.nan, "score_low": np.nan, "score_high": np.nan, "rows":
 _RESAMPLES = 200
 #: A logit this far below the lowest one never wins, whatever the decision rule adds.
 _FAR_BELOW = 50
+#: From this many rows per class, a blend's answers for its own rows are as good as held out.
 _ROWS_FOR_A_CLASS_TO_SKIP_REFITS = 30
 
 
@@ -144,12 +145,11 @@ def held_out_answers(
     mask = held.informative & held.scored_by(combiner.methods)
     rows = held.take(mask)
     is_plenty = rows.evidence.n_pieces >= _ROWS_FOR_A_CLASS_TO_SKIP_REFITS * held.target.n_classes
-    if combiner.is_stiff and is_plenty:
+    if combiner.is_low_capacity and is_plenty:
         logits, offsets = combiner.logits(rows.scores, rows.side), combiner.offsets
     else:
-        logits, offsets = (
-            values[mask] for values in cross_combine(held, replace(params, prune=False))
-        )
+        logits, offsets = cross_combine(held, replace(params, prune=False))
+        logits, offsets = logits[mask], offsets[mask]
     return Answers(logits, offsets, rows.target, rows.evidence), rows.positions
 
 

@@ -107,7 +107,7 @@ class MetaLearner(Record, tag="meta-learner"):
         branches, held = [Branch([], main)], held.of(main.methods)
         for omitted in columns_to_do_without(params.side_columns):
             own = replace(params, omitted=omitted, prune=False)
-            combiner = main if main.is_stiff else Combiner.fit(held, own, budget)
+            combiner = main if main.is_low_capacity else Combiner.fit(held, own, budget)
             branches.append(Branch(omitted, combiner))
         return cls(branches)
 
@@ -156,7 +156,7 @@ def _with_repeat_rule(
         for name, own in held.scores.items()
     }
     prior = combiner.logits(scores, side)
-    if combiner.final is not None:  # The user's estimator may have learnt its rows by heart.
+    if combiner.final is not None:  # The user's estimator may have overfitted its rows.
         unseen = cross_combine(held, replace(params, tune_rule=False, prune=False))[0]
         prior[is_held_out] = unseen[held_rows[is_held_out]]
     prior -= combiner.shift

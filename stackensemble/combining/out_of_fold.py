@@ -25,7 +25,7 @@ class OutOfFold(Record, tag="out of fold"):
     scores : dict
         `Scores`, which are NaN in the rows that a member did not score.
     methods, priors : dict
-        By member, the method that gave its scores, and its say before any evidence.
+        By member, the method that gave its scores, and its prior weight in the blend.
     evidence : Evidence
     folds : ndarray of shape (n_rows,)
         Five folds for validating the combiner, which keep copies and groups whole.

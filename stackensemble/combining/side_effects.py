@@ -9,8 +9,12 @@ from scipy import sparse
 from .._core.target import Target, log_losses, probabilities
 from ..features.side_columns import SideColumn
 
+#: The ridge penalties that are tried, strongest first.
 _PENALTIES = (8.0, 1.5, 0.3)
+#: An ordered column has an effect for each of this many quantiles.
 _COARSE_BINS = 8
+#: Newton steps for a trial and for the final fit, and the largest step, in logits.
+_TRIAL_STEPS, _FINAL_STEPS, _LARGEST_STEP = 3, 12, 1.5
 
 
 class Validation(NamedTuple):
@@ -43,7 +47,9 @@ def fit_side_effects(
         for penalty in _PENALTIES:
             tried = logits.copy()
             for fold in np.unique(folds):
-                table = _fit(logits, target, weights * (folds != fold), levels, penalty, 3)
+                table = _fit(
+                    logits, target, weights * (folds != fold), levels, penalty, _TRIAL_STEPS
+                )
                 tried[folds == fold] += table[levels[folds == fold]]
             gains[penalty] = before - log_losses(tried, target)
             if weights @ gains[penalty] <= 0:
@@ -51,7 +57,7 @@ def fit_side_effects(
         penalty = max(gains, key=lambda penalty: weights @ gains[penalty])
         if validation.is_beyond_noise(gains[penalty]):
             table = np.zeros((groups.max() + 1, target.n_classes))
-            table[: levels.max() + 1] = _fit(logits, target, weights, levels, penalty, 12)
+            table[: levels.max() + 1] = _fit(logits, target, weights, levels, penalty, _FINAL_STEPS)
             effects[number] = table[groups]
             logits = logits + table[levels]
     return effects
@@ -74,11 +80,16 @@ def _fit(
     penalty: float,
     n_steps: int,
 ) -> np.ndarray:
-    """Damped Newton steps on the ridge-penalised log loss, for all levels and classes at once."""
+    """Damped Newton steps on the ridge-penalised log loss, for all levels and classes at once.
+
+    `logits` has shape (n_rows, n_classes), and `weights` and `levels` (n_rows,). The result has
+    shape (n_levels, n_classes).
+    """
     totals = sparse.csr_array((weights, (levels, np.arange(len(levels)))))
     table, truth = np.zeros((totals.shape[0], target.n_classes)), target.indicator()
     for _ in range(n_steps):
         chances = probabilities(logits + table[levels], target.multilabel)
         slope = totals @ (truth - chances) - penalty * table
-        table += np.clip(slope / (2 * totals @ (chances * (1 - chances)) + penalty), -1.5, 1.5)
+        curvature = 2 * totals @ (chances * (1 - chances)) + penalty
+        table += np.clip(slope / curvature, -_LARGEST_STEP, _LARGEST_STEP)
     return table

@@ -17,7 +17,7 @@ from .._core.evidence import Evidence
 from .._core.foreign import fit_clone
 from .._core.nesting import nested
 from .._core.params import is_integer
-from .._core.splitting import Split, Splitter
+from .._core.splitting import N_FOLDS, Split, Splitter
 from .._core.target import Target, check_learnable, check_target
 from .._core.validation import (
     check_column,
@@ -40,6 +40,8 @@ from ..text.tidying import check_texts
 #: With cv="auto", no more folds are run than it takes to score this many rows, or cells.
 ENOUGH_SCORED_ROWS = 50_000
 ENOUGH_SCORED_CELLS = 3_000_000
+#: A costly member's one hold-out: its share of the rows, and bounds on their number.
+_HOLD_OUT_SHARE, _HOLD_OUT_ROWS = 0.1, (400, 1_500)
 
 
 @dataclass(frozen=True)
@@ -154,8 +156,8 @@ class Dataset:
     def splits(self, cv: Any, seed: int) -> list[Split]:
         if isinstance(cv, str):
             enough = min(ENOUGH_SCORED_ROWS, ENOUGH_SCORED_CELLS / self.target.n_classes)
-            n_folds = 5 * max(1, round(len(self.all) / enough / 5))
-            return self.splitter(seed).k_fold(n_folds, math.ceil(5 * enough / len(self.all)))
+            n_used = math.ceil(N_FOLDS * enough / len(self.all))
+            return self.splitter(seed).k_fold(self._folds_of_size(enough), n_used)
         if is_integer(cv) or isinstance(cv, float):
             return self.splitter(seed).split(cv)
         if isinstance(cv, RelabelledSplits):
@@ -174,8 +176,12 @@ class Dataset:
 
     def small_hold_out(self, seed: int) -> list[Split]:
         """For a member that is trained once: a tenth of the rows, inside the first fold."""
-        wanted = np.clip(len(self.all) / 10, 400, 1_500)
-        return self.splitter(seed).k_fold(5 * max(1, round(len(self.all) / wanted / 5)), 1)
+        wanted = np.clip(_HOLD_OUT_SHARE * len(self.all), *_HOLD_OUT_ROWS)
+        return self.splitter(seed).k_fold(self._folds_of_size(wanted), 1)
+
+    def _folds_of_size(self, n_rows: float) -> int:
+        """A multiple of `N_FOLDS`, so that these folds nest in the usual ones."""
+        return N_FOLDS * max(1, round(len(self.all) / n_rows / N_FOLDS))
 
 
 def input_for(estimator: Any, X: Any) -> Any:

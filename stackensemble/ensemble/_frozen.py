@@ -14,6 +14,7 @@ from .._core.foreign import (
     pick_method,
     predicted_values,
 )
+from .._core.splitting import N_FOLDS
 from .._core.validation import take
 from ..features.text_keys import is_among
 from ._dataset import Dataset
@@ -73,7 +74,7 @@ def _seems_to_know_them_all(model: Any, X: Any, data: Dataset) -> bool:
         wrong = predicted_values(model, take(X, rows), data.target) != data.target.values[rows]
         return float(wrong.reshape(len(rows), -1).any(axis=1).mean())
 
-    splits = data.splitter(0).hold_out(0.2)
+    splits = data.splitter(0).hold_out(1 / N_FOLDS)
     if not splits or (own := error(model, data.all)) > 1 - _ACCURACY_TO_EXAMINE:
         return False
     train, test = splits[0]

@@ -198,8 +198,8 @@ class Scheduler:
                 affordable = max(affordable, 2 * size)  # The first also paid for compiling.
             if size == len(train) or affordable < min(len(train), _LEAST_GROWTH * size):
                 break
-            is_uncertain = _LEAP * size < affordable < len(train)
-            size = _STEP * size if is_uncertain else int(min(affordable, len(train)))
+            wanted = int(min(affordable, len(train)))
+            size = _STEP * size if wanted > _LEAP * size else wanted
         if not self._has_a_model or size >= _LEAST_SHARE_OF_ROWS * len(train):
             member = member.with_round(0, trials.pop())
         return replace(member, wasted_seconds=sum(trial.seconds for trial in trials))

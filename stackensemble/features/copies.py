@@ -18,9 +18,20 @@ from .ngrams import NgramCounter
 
 # What is added to a text when it is passed on.
 _FORWARDING = re.compile(r"@\w++:?|https?://\S++")
+#: Texts are compared by their runs of four characters.
 _SHINGLES = NgramCounter([4])
+#: A long text is judged by this many characters at its start, its middle and its end.
 _END_CHARACTERS = 200
+#: A shorter text has only exact copies, since one letter can change its meaning.
+_FEWEST_CHARACTERS = 12
+#: A text looks for its like under this many of its rarest shingles, each of which lists so many.
 _PROBES, _LEADERS_FOR_A_SHINGLE = 6, 4
+#: Near-duplicates share this much of the larger text. Or one nearly contains the other: they share
+#: so much of the smaller text, and still so much of the larger.
+_SHARED, _SHARED_OF_PART, _SHARED_OF_WHOLE = 0.65, 0.9, 0.45
+_NO_RANK, _KNUTH_HASH = 1 << 62, 2654435761
+#: A column is text if so many of its first rows have this share of the richest one's variety.
+_SAMPLE_ROWS, _LEAST_VARIETY = 2_000, 1 / 3
 #: A text in more rows than this is a category or a stock phrase, and not one item with several
 #: raters. Its rows are then told apart by their other cells, if a model may read those.
 _MOST_RATERS = 20
@@ -57,7 +68,10 @@ def find_evidence_in(X: Any, target: Target, groups: Any, weights: Any, store: S
 def _evidence(
     duplicates: np.ndarray, wordings: np.ndarray, target: Target, groups: Any, weights: Any
 ) -> Evidence:
-    """Near-duplicates are one piece of evidence only if their usual labels are the same too."""
+    """Near-duplicates are one piece of evidence only if their usual labels are the same too.
+
+    `duplicates` and `wordings` are the two rows of `_find_copies`, each of shape (n_rows,).
+    """
     strata, n_strata = target.strata(), target.n_classes + 1
     pairs, sizes = np.unique(wordings.astype(np.int64) * n_strata + strata, return_counts=True)
     pairs = pairs[np.argsort(-sizes, kind="stable")]
@@ -82,7 +96,7 @@ def _find_copies(texts: list[str]) -> np.ndarray:
     leaders = np.arange(len(cores))
     posted = np.full((matrix.n_columns, _LEADERS_FOR_A_SHINGLE), -1, dtype=np.int32)
     _follow_leaders(matrix.indptr, matrix.indices, frequencies, rarity, posted, leaders)
-    too_short = np.array([len(core) < 12 for core in cores], dtype=bool)
+    too_short = np.array([len(core) < _FEWEST_CHARACTERS for core in cores], dtype=bool)
     leaders[too_short] = np.flatnonzero(too_short)
     wordings = pd.factorize(np.array(cores, dtype=object))[0] * len(cores) + leaders
     return np.array([pd.factorize(numbers[codes])[0] for numbers in (leaders, wordings)])
@@ -116,8 +130,10 @@ def main_text(X: Any) -> list[str] | None:
         if any(isinstance(cell, str) for cell in column)
     ]
     if len(columns) > 1:
-        variety = [_variety(column[:2_000]) for column in columns]
-        columns = [c for c, v in zip(columns, variety, strict=True) if v >= max(variety) / 3]
+        variety = [_variety(column[:_SAMPLE_ROWS]) for column in columns]
+        columns = [
+            c for c, v in zip(columns, variety, strict=True) if v >= max(variety) * _LEAST_VARIETY
+        ]
     return [" ".join(cells) for cells in zip(*columns, strict=True)] if columns else None
 
 
@@ -141,25 +157,29 @@ def _follow_leaders(
 
     Leaders are posted under their rarest shared shingles, where later texts look for them. A
     follower leads nobody, so that texts that are each like the next do not form one long chain.
+
+    `indptr` and `shingles` are a CSR matrix of shape (n_texts, n_shingles). `frequencies` and
+    `rarity` have shape (n_shingles,). It fills `posted`, of shape (n_shingles, n_slots), and
+    `leaders`, of shape (n_texts,).
     """
     owner = np.full(len(frequencies), -1, dtype=np.int32)
     compared, sizes = np.full(len(leaders), -1, dtype=np.int32), np.zeros(len(leaders))
     rarest, ranks = np.empty(_PROBES, dtype=np.int64), np.empty(_PROBES, dtype=np.int64)
     for text in range(len(leaders)):
-        ranks[:] = 1 << 62
+        ranks[:] = _NO_RANK
         for shingle in shingles[indptr[text] : indptr[text + 1]]:
             owner[shingle] = text
             sizes[text] += rarity[shingle]
             if frequencies[shingle] > 1:
                 # Ties are broken by a hash, so that copies pick the same, spread over the text.
-                rank = (np.int64(frequencies[shingle]) << 32) + (shingle * 2654435761 & 0xFFFFFFFF)
+                rank = (np.int64(frequencies[shingle]) << 32) + (shingle * _KNUTH_HASH & 0xFFFFFFFF)
                 if rank < ranks[0]:
                     rarest[0], ranks[0] = shingle, rank
                     worst = ranks.argmax()
                     rarest[0], rarest[worst] = rarest[worst], rarest[0]
                     ranks[0], ranks[worst] = ranks[worst], ranks[0]
         for probe in range(_PROBES):
-            for slot in range(_LEADERS_FOR_A_SHINGLE if ranks[probe] < 1 << 62 else 0):
+            for slot in range(_LEADERS_FOR_A_SHINGLE if ranks[probe] < _NO_RANK else 0):
                 leader = posted[rarest[probe], slot]
                 if leader < 0 or compared[leader] == text or leaders[text] != text:
                     continue
@@ -167,8 +187,9 @@ def _follow_leaders(
                 for shingle in shingles[indptr[leader] : indptr[leader + 1]]:
                     common += rarity[shingle] * (owner[shingle] == text)
                 small, large = min(sizes[text], sizes[leader]), max(sizes[text], sizes[leader])
-                if common >= 0.65 * large or (common >= 0.9 * small and common >= 0.45 * large):
+                is_part = common >= _SHARED_OF_PART * small and common >= _SHARED_OF_WHOLE * large
+                if is_part or common >= _SHARED * large:
                     leaders[text] = leader
         for probe in range(_PROBES if leaders[text] == text else 0):
-            if ranks[probe] < 1 << 62:
+            if ranks[probe] < _NO_RANK:
                 posted[rarest[probe], posted[rarest[probe]].argmin()] = text

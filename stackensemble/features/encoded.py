@@ -28,7 +28,10 @@ if TYPE_CHECKING:
     from ..neural.network import Network
     from ..neural.pooling import Pooling
 
-_SHARE_OF_CUT_TEXTS_TO_WARN = 0.1
+#: It warns if this share of a sample of so many texts is cut at ``max_length``.
+_SHARE_OF_CUT_TEXTS_TO_WARN, _SAMPLE_ROWS = 0.1, 500
+#: The memory of one key and its place.
+_BYTES_OF_A_KEY = 200
 #: How much a byte on disk counts towards the store's budget, against one in memory.
 _DISK_DISCOUNT = 16
 
@@ -52,7 +55,7 @@ class Table:
     @property
     def nbytes(self) -> int:
         held = self._size if self._size <= self._limit else self._size // _DISK_DISCOUNT
-        return held + 200 * len(self)
+        return held + _BYTES_OF_A_KEY * len(self)
 
     def missing(self, keys: Iterable[bytes]) -> dict[bytes, int]:
         """Each key that is absent, with a place where it occurs."""
@@ -122,7 +125,7 @@ class Encoded:
         from ..neural.tokenizing import tokenize
 
         limit, tokenizer = self.reading.max_length, self.encoder["tokenizer"]
-        sample = self.corpus.texts[:: max(1, len(self.corpus) // 500)]
+        sample = self.corpus.texts[:: max(1, len(self.corpus) // _SAMPLE_ROWS)]
         share = np.mean(
             [len(ids) > limit for ids in tokenize(tokenizer, sample, limit + 1)] or [False]
         )

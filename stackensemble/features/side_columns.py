@@ -31,6 +31,9 @@ _LEAST_SHARE_MISSING = 0.02
 _ROWS_TO_WARN = 100
 #: A column runs one way if this share of its steps from row to row do.
 _MOST_STEPS = 0.85
+#: Shuffled ids: this share of them differ, and they fill at least this share of their range.
+_DISTINCT_IDS, _DENSITY_OF_IDS = 0.9, 1 / 3
+_FEWEST_ROWS_OF_AN_ID = 10
 
 
 @dataclass(frozen=True)
@@ -94,7 +97,9 @@ class SideColumn(Record, tag="side column"):
         steps, is_whole = np.diff(known), not (distinct % 1).any()
         runs_one_way = max((steps >= 0).mean(), (steps <= 0).mean()) >= _MOST_STEPS
         # Shuffled ids fill their range, yet never repeat as measurements would.
-        is_dense = is_whole and len(distinct) >= 0.9 * len(known) >= np.ptp(distinct) / 3
+        is_dense = is_whole and len(distinct) >= _DISTINCT_IDS * len(
+            known
+        ) >= _DENSITY_OF_IDS * np.ptp(distinct)
         if not (self.kind == "time" or is_whole or runs_one_way):
             return column
         return replace(
@@ -111,9 +116,8 @@ class SideColumn(Record, tag="side column"):
         levels = np.where(is_missing, MISSING, self.levels.searchsorted(values) + 1)
         if self.bounds is not None:
             low, high = self.bounds
-            levels[(values < low) | (values > high) | (is_missing & (not self.knows_missing))] = (
-                BEYOND
-            )
+            levels[(values < low) | (values > high)] = BEYOND
+            levels[is_missing & (not self.knows_missing)] = BEYOND
         return levels
 
     def read(self, cells: _Cells) -> tuple[np.ndarray, np.ndarray]:
@@ -238,5 +242,8 @@ def _only_counts_rows(column: pd.Series, numbers: np.ndarray) -> bool:
     """Such numbers may start again in the next file, so even their range cannot be trusted."""
     is_meant_as_float = column.dtype.kind == "f" and len(numbers) == len(column)
     steps = np.diff(numbers)
-    counts_on = len(steps) >= 9 and max((steps == 1).mean(), (steps == -1).mean()) >= _MOST_STEPS
+    counts_on = (
+        len(numbers) >= _FEWEST_ROWS_OF_AN_ID
+        and max(np.mean(steps == 1), np.mean(steps == -1)) >= _MOST_STEPS
+    )
     return bool(counts_on) and not is_meant_as_float

@@ -22,7 +22,13 @@ DESCRIPTIONS = (
     )
     | NONE
 )
+#: The names' weight in the logits. It falls with the root of the rows per class.
 _WEIGHT_AT_ONE_ROW = 1.2
+#: The variance of the skill that one meaningless name has by chance.
+_VARIANCE_OF_LUCK = 0.1
+#: Trust is a half at this many standard errors of skill, and is reduced for a skill under this.
+#: With less than the least trust, the names are not used.
+_Z_OF_HALF_TRUST, _FULL_SKILL, _LEAST_TRUST = 1.5, 0.5, 0.1
 
 
 def check_descriptions(descriptions: Any, classes: np.ndarray) -> None:
@@ -67,7 +73,7 @@ class ClassNames(Record, tag="class names"):
         target: Target,
         rows_per_class: float,
     ) -> Self | None:
-        """Weigh the names against so many rows a class. None if the rows speak against them.
+        """Weigh the names against so many rows a class. None if the rows contradict them.
 
         The names are not learnt from the rows, so even a few rows are a fair test of them.
         """
@@ -85,7 +91,9 @@ class ClassNames(Record, tag="class names"):
             return None
         skill = hits.mean() / spread
         # Names that mean nothing still have some skill, by the luck of each class's one draw.
-        luck = np.sqrt(0.1 / named.sum() + 1 / len(hits))
-        trust = special.expit(2 * (skill / luck - 1.5)) * np.clip(skill / 0.5, 0, 1)
+        luck = np.sqrt(_VARIANCE_OF_LUCK / named.sum() + 1 / len(hits))
+        trust = special.expit(2 * (skill / luck - _Z_OF_HALF_TRUST)) * np.clip(
+            skill / _FULL_SKILL, 0, 1
+        )
         weight = trust * _WEIGHT_AT_ONE_ROW / np.sqrt(max(1, rows_per_class))
-        return cls(names.centre, directions * weight / spread) if trust > 0.1 else None
+        return cls(names.centre, directions * weight / spread) if trust > _LEAST_TRUST else None

@@ -33,12 +33,15 @@ RULES = {
 _LARGEST_SOUND_WEIGHT = 1_000
 # Most weights are tiny, so the levels of a quantised one are spaced as cubes.
 _LEVELS = np.linspace(-1, 1, 255, dtype=np.float32) ** 3
+#: A quantised model keeps the strongest words: one in so many, but at least so many.
+_WORDS_PER_KEPT_WORD, _FEWEST_KEPT_WORDS = 5, 500
+_CHARACTERS_PER_BUCKET, _FEWEST_BUCKETS = 3, 2_000
 _RANDOM_ROWS = 4_099
 
 
 def bucket_count(texts: list[str], most: int) -> int:
     """Hash buckets in step with the corpus. The library's default is 2,000,000 for any size."""
-    return int(np.clip(sum(map(len, texts)) // 3, 2_000, most))
+    return int(np.clip(sum(map(len, texts)) // _CHARACTERS_PER_BUCKET, _FEWEST_BUCKETS, most))
 
 
 def check_lengths(minn: int, maxn: int) -> None:
@@ -78,7 +81,8 @@ class FastTextModel(Record, tag="fasttext model"):
     def quantized(self) -> Self:
         words = self.layout.vocabulary.keys
         strength = np.linalg.norm(self.table[: len(words)], axis=1)
-        kept = np.sort(np.argsort(-strength, kind="stable")[: max(500, len(words) // 5)])
+        n_kept = max(_FEWEST_KEPT_WORDS, len(words) // _WORDS_PER_KEPT_WORD)
+        kept = np.sort(np.argsort(-strength, kind="stable")[:n_kept])
         table = np.concatenate([self.table[kept], self.table[len(words) :]])
         scale = np.abs(table).max() or np.float32(1)
         return replace(

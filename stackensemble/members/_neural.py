@@ -42,6 +42,13 @@ if TYPE_CHECKING:
     from ..neural.training import Options, Targets
 
 DEFAULT_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+#: An encoder's prior weight in a blend: the least, the extra with few rows, and the rows per
+#: class at which that extra has halved.
+_LEAST_WEIGHT, _FEW_SHOT_WEIGHT, _ROWS_TO_HALVE = 2, 9, 30
+#: Roughly the seconds to start an encoder, or another network: before and after the imports.
+_ENCODER_STARTUP, _NETWORK_STARTUP = (10.0, 3.0), (5.0, 1.0)
+#: The default C is 1 / width, and more with over so many classes. A tag counts as so many.
+_CLASSES_FOR_C, _CLASSES_OF_A_TAG = 5, 20
 
 DEVICE = Rule(
     "'auto', 'cpu', 'cuda', 'cuda:N', 'mps' or 'xpu'",
@@ -142,10 +149,10 @@ class EncoderMixin(HasExternalState):
 
     def _prior_weight(self, rows_per_class: float) -> float:
         """With few rows, what it learnt in pre-training outweighs all the n-gram members."""
-        return 2 + 9 * 30 / (rows_per_class + 30)
+        return _LEAST_WEIGHT + _FEW_SHOT_WEIGHT * _ROWS_TO_HALVE / (rows_per_class + _ROWS_TO_HALVE)
 
     def _startup_seconds(self) -> float:
-        return 3.0 if "transformers.modeling_utils" in sys.modules else 10.0
+        return _ENCODER_STARTUP["transformers.modeling_utils" in sys.modules]
 
 
 class NeuralClassifier(TextClassifier):
@@ -157,7 +164,7 @@ class NeuralClassifier(TextClassifier):
     _uses_all_cores = True
 
     def _startup_seconds(self) -> float:
-        return 1.0 if "transformers" in sys.modules else 5.0
+        return _NETWORK_STARTUP["transformers" in sys.modules]
 
     def _training_setup(
         self, corpus: Corpus, training: TrainingSet, **options: Any
@@ -210,14 +217,16 @@ class NeuralClassifier(TextClassifier):
 def fit_logistic(
     vectors: np.ndarray, target: Target, weights: np.ndarray, C: float | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The (weights, bias) of logistic regression, with a column for each class or tag."""
+    """The (weights, bias) of logistic regression, with a column for each class or tag.
+
+    `vectors` has shape (n_rows, width), and `weights` is `TrainingSet.weights`.
+    """
 
     def fit(labels: np.ndarray, row_weights: np.ndarray, n_classes: int) -> np.ndarray:
         if (labels == labels[0]).all():  # A tag that all or none of these rows have.
-            return np.append(
-                np.zeros(vectors.shape[1]), np.log(len(labels) + 1) * (2 * labels[0] - 1)
-            )[:, None]
-        strength = C or max(1, n_classes / 5) / vectors.shape[1]
+            bias = np.log(len(labels) + 1) * (2 * labels[0] - 1)
+            return np.append(np.zeros(vectors.shape[1]), bias)[:, None]
+        strength = C or max(1, n_classes / _CLASSES_FOR_C) / vectors.shape[1]
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The number of unique classes is greater")
             model = LogisticRegression(alpha=1 / strength, max_iter=2000)
@@ -226,10 +235,8 @@ def fit_logistic(
 
     with threadpool_limits(1):  # So that the result is the same in any worker.
         if target.multilabel:
-            cells = zip(
-                target.values.T, np.broadcast_to(weights, target.values.shape).T, strict=True
-            )
-            layer = np.hstack([fit(has_tag.astype(int), own, 20) for has_tag, own in cells])
+            cells = zip(target.values.T.astype(int), weights.T, strict=True)
+            layer = np.hstack([fit(has_tag, own, _CLASSES_OF_A_TAG) for has_tag, own in cells])
         else:
             layer = per_class(fit(target.values, weights[:, 0], target.n_classes), target.n_classes)
     return layer[:-1], layer[-1]

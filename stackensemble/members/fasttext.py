@@ -33,6 +33,15 @@ _SPACE: dict[str, tuple[Any, ...]] = {
 _FILLER = " ¤a¦ ¤b¦ ¤c¦ ¤d¦"
 #: By default, passes stop when they have read this many rows of the input matrix.
 _MOST_ROWS_READ = 30_000_000
+#: The default updates for up to so many classes (more with more), and the most passes for them.
+_UPDATES, _CLASSES_FOR_UPDATES, _MOST_PASSES = 10_000, 5, 100
+#: What is learnt goes by the rate times the updates. So the default rate is the first number at
+#: the default updates, and falls with more, within these bounds. If it diverges it is halved.
+_RATE, _LOWEST_RATE, _HIGHEST_RATE, _N_RATES = 2.5, 0.3, 2.0, 6
+#: The default size of the vectors, doubled if there are more classes than that; the most buckets.
+_DIM, _MOST_BUCKETS = 16, 1_000_000
+#: It needs more rows than an SVM. At this many per class, its prior weight is half of an SVM's.
+_ROWS_FOR_HALF_WEIGHT = 5
 
 
 class FastTextClassifier(SearchingClassifier):
@@ -160,9 +169,9 @@ class FastTextClassifier(SearchingClassifier):
 
     def _featurise(self, corpus: Corpus) -> Subwords:
         check_lengths(self.minn, self.maxn)
-        bucket = self.bucket or bucket_count(corpus.texts, most=1_000_000)
+        bucket = self.bucket or bucket_count(corpus.texts, most=_MOST_BUCKETS)
         bucket = int(bucket) if self.maxn or self.wordNgrams > 1 else 0
-        self._check_memory(bucket, self.dim or 16)
+        self._check_memory(bucket, self.dim or _DIM)
         sizes = bucket, int(self.minn), int(self.maxn), int(self.wordNgrams)
         layout = Layout(Vocabulary(np.empty(0, dtype=np.uint64)), *sizes)
         return corpus.features(
@@ -177,7 +186,7 @@ class FastTextClassifier(SearchingClassifier):
         keys = features.layout.vocabulary.keys
         counts = features.matrix.frequencies(training.rows, once_a_row=False)[: len(keys)]
         keys = keys[counts >= min(self.minCount, len(target))]  # The end of a text always stays.
-        dim, pretrained = self.dim or (16 if target.n_classes <= 16 else 32), None
+        dim, pretrained = self.dim or (_DIM if target.n_classes <= _DIM else 2 * _DIM), None
         if self.pretrainedVectors is not None:
             words, vectors = read_vectors(self.pretrainedVectors)
             dim, pretrained = vectors.shape[1], (word_keys(words), vectors)
@@ -189,12 +198,11 @@ class FastTextClassifier(SearchingClassifier):
 
         texts = features.shares(training.rows, layout)
         order = self._order(training, generator)
-        updates = 10_000 * math.sqrt(max(1, target.n_classes / 5))
-        most_passes = min(100, _MOST_ROWS_READ / len(texts.indices))
+        updates = _UPDATES * math.sqrt(max(1, target.n_classes / _CLASSES_FOR_UPDATES))
+        most_passes = min(_MOST_PASSES, _MOST_ROWS_READ / len(texts.indices))
         epoch = self.epoch or max(2, round(min(updates / len(order), most_passes)))
-        # What is learnt goes by the rate times the updates, so more of them need less of it.
-        rate = float(np.clip(2.5 * updates / (epoch * len(order)), 0.3, 2))
-        rate = 2.0 if target.multilabel else rate  # Most steps of a tag are tiny.
+        rate = float(np.clip(_RATE * updates / (epoch * len(order)), _LOWEST_RATE, _HIGHEST_RATE))
+        rate = _HIGHEST_RATE if target.multilabel else rate  # Most steps of a tag are tiny.
         self.preprocess_, self.filler_ = bool(self.preprocess), _FILLER
         self.model_ = train(
             texts,
@@ -203,7 +211,7 @@ class FastTextClassifier(SearchingClassifier):
             order,
             dim=int(dim),
             epoch=int(epoch),
-            rates=[float(self.lr)] if self.lr else [rate / 2**i for i in range(6)],
+            rates=[float(self.lr)] if self.lr else [rate / 2**i for i in range(_N_RATES)],
             one_vs_all=target.multilabel or self.loss == "ova",
             tag_weights=self.class_weight_ if target.multilabel else np.ones(target.n_classes),
             pretrained=pretrained,
@@ -242,7 +250,7 @@ class FastTextClassifier(SearchingClassifier):
         return self.model_.logits(features.shares(rows, self.model_.layout), len(self.classes_))
 
     def _prior_weight(self, rows_per_class: float) -> float:
-        return rows_per_class / (rows_per_class + 5)  # It needs more rows than an SVM.
+        return rows_per_class / (rows_per_class + _ROWS_FOR_HALF_WEIGHT)
 
     def _draw(self, generator: np.random.Generator) -> Params:
         return {name: pick(values, generator) for name, values in self._space().items()}

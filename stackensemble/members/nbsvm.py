@@ -13,6 +13,9 @@ from ..features.vocabulary import Vocabulary
 from ._linear import ROWS_TO_DROP_SINGLETONS, MarginClassifier, fit_svms
 from .training_set import TrainingSet
 
+#: The default C for labels and for tags. Below so many rows it grows, as one over their root.
+_C_OF_LABELS, _C_OF_TAGS, _ROWS_FOR_C = 0.4, 0.15, 3_000
+
 
 class NBSVMClassifier(MarginClassifier):
     """A linear SVM on the presence of n-grams, each scaled by its naive Bayes log-count ratio.
@@ -107,8 +110,8 @@ class NBSVMClassifier(MarginClassifier):
             inside /= outside
             return np.square(np.log(inside, out=inside), out=inside)
 
-        C = self.C or (0.15 if target.multilabel else 0.4) * max(1, 3_000 / size) ** 0.5
-        costs = C * training.uncapped_weights
+        C = (_C_OF_TAGS if target.multilabel else _C_OF_LABELS) * max(1, _ROWS_FOR_C / size) ** 0.5
+        costs = (self.C or C) * training.uncapped_weights
         svms = fit_svms(presence, training, costs, draw_seed(self.random_state), squared_ratios)
         self.vocabulary_, order = Vocabulary(features.vocabulary.keys[kept]).sorted()
         self.counting_, self.svms_ = self._counting(), svms.reordered(order)

@@ -9,6 +9,9 @@ import torch
 from .._core.progress import Verbose, progress
 from .devices import autocast, is_out_of_memory, token_budget
 
+#: How many random batches are regrouped by length together.
+_POOLED_BATCHES = 4
+
 Sequences = Sequence[Sequence[int] | np.ndarray]
 
 
@@ -24,10 +27,10 @@ def by_length(rows: np.ndarray, lengths: np.ndarray, budget: int) -> Iterator[np
 def shuffled_batches(
     rows: np.ndarray, lengths: np.ndarray, n_batches: int, generator: np.random.Generator
 ) -> Iterator[np.ndarray]:
-    """Random batches, regrouped by length four at a time: little padding, and little order."""
+    """Random batches, regrouped by length a few at a time: little padding, and little order."""
     batches = np.array_split(generator.permutation(rows), n_batches)
-    for start in range(0, n_batches, 4):
-        group = batches[start : start + 4]
+    for start in range(0, n_batches, _POOLED_BATCHES):
+        group = batches[start : start + _POOLED_BATCHES]
         pool = np.concatenate(group)
         regrouped = np.array_split(pool[np.argsort(lengths[pool], kind="stable")], len(group))
         yield from (regrouped[i] for i in generator.permutation(len(group)))

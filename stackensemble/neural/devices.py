@@ -9,6 +9,9 @@ import torch
 
 from .hub import quiet
 
+#: Padded tokens in one pass: enough to fill the device's matrix units, and no more.
+_CPU_TOKENS, _GPU_TOKENS = 768, 8192
+
 if hasattr(os, "register_at_fork"):
     # OpenMP's threads do not survive a fork, and the child would wait for them for ever.
     os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
@@ -68,8 +71,7 @@ def is_out_of_memory(error: RuntimeError) -> bool:
 
 
 def token_budget(device: torch.device) -> int:
-    """Padded tokens in one pass: enough to fill the device's matrix units, and no more."""
-    return 768 if device.type == "cpu" else 8192
+    return _CPU_TOKENS if device.type == "cpu" else _GPU_TOKENS
 
 
 def tune_attention(network: Any, device: torch.device) -> None:

@@ -154,6 +154,7 @@ class _Masking:
             answers = ids[chosen]
             dice = generator.random(len(answers))
             strangers = generator.integers(len(vocabulary), size=len(answers))
+            # BERT's recipe: 80% are masked, 10% get a random token, and 10% stay.
             shown = np.select([dice < 0.8, dice < 0.9], [mask_id, strangers], answers.cpu().numpy())
             ids[chosen] = torch.as_tensor(shown, device=device)
 

@@ -18,6 +18,8 @@ from .encoder import Encoder, config_of
 
 #: In narrower models, 16 bits cost more in conversions than they save.
 _LEAST_WIDTH_TO_REDUCE = 128
+#: 16 bits are used only if the states of a probe stay this close to those in 32.
+_LEAST_COSINE = 0.99
 
 
 class _ReachedError(Exception):
@@ -130,7 +132,7 @@ class Network:
                     rounded = self._forward(*self._probe)[mask].float()
             except RuntimeError:  # DeBERTa fills its mask with a number that overflows.
                 return
-        if torch.cosine_similarity(exact, rounded).min() > 0.99:
+        if torch.cosine_similarity(exact, rounded).min() > _LEAST_COSINE:
             self.dtype = dtype
 
     def stored_states(self, states: torch.Tensor, mask: torch.Tensor) -> list[bytes]:
