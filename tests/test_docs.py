@@ -1,7 +1,9 @@
 """Every snippet, example and docstring runs, with a tiny encoder in place of any download."""
 
 import doctest
+import importlib
 import inspect
+import pickle
 import re
 import runpy
 import sys
@@ -9,8 +11,11 @@ from pathlib import Path
 
 import nbclient
 import nbformat
+import numpy as np
 import pytest
 from matplotlib import pyplot
+from sklearn.model_selection import GridSearchCV
+from support import LABELS, TEXTS
 
 import stackensemble as se
 
@@ -72,3 +77,27 @@ def test_the_tutorial_runs(monkeypatch):
     notebook = nbclient.execute(nbformat.read(ROOT / "examples" / "tutorial.ipynb", 4))
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert sum("image/png" in output.get("data", {}) for output in outputs) == 5
+
+
+def test_the_example_member_keeps_the_whole_contract(tmp_path, monkeypatch):
+    page = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    (tmp_path / "example.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    monkeypatch.syspath_prepend(tmp_path)
+    member = importlib.import_module("example").RidgeTextClassifier
+    train, test, labels = TEXTS[:200], TEXTS[200:], LABELS[:200]
+
+    def hotels(model, **arguments):
+        return np.mean(model.fit(train, labels, **arguments).predict(test) == "Hotel")
+
+    assert member().fit(train, labels).score(test, LABELS[200:]) > 0.55  # Guessing gives about 0.35.
+    assert hotels(member(class_weight={"Hotel": 9})) > hotels(member()) + 0.1
+    assert hotels(member(), sample_weight=1 + 8 * (labels == "Hotel")) > hotels(member()) + 0.1
+    tags = np.c_[labels == "Hotel", labels != "Restaurant"]
+    assert member().fit(train, tags).score(train, tags) > 0.9
+    stack = se.StackingXGBClassifier([("ridge", member())], cv=2)
+    search = GridSearchCV(stack, {"ridge__alpha": [0.5, 50]}, cv=2).fit(train, labels)
+    copy = pickle.loads(pickle.dumps(search))
+    np.testing.assert_array_equal(copy.predict_proba(test), search.predict_proba(test))
+    assert copy.score(test, LABELS[200:]) > 0.55
+    with pytest.raises(TypeError, match=r"abstract.*_learn"):
+        type("Unfinished", (member.__base__,), {"_featurise": None, "_score": None})()

@@ -1,10 +1,12 @@
 import gzip
+import inspect
 import io
 import os
 import pickle
 import pkgutil
 import shutil
 import warnings
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -100,8 +102,6 @@ def load_samples(name):
 def test_stored_models_read_every_kind_of_text_as_they_did(version):
     """If this fails, store the rule that you changed with the model, and migrate the old one."""
     samples = load_samples(f"probed{version}")
-    public = {name for name in se.__all__ if isinstance(getattr(se, name), type)}
-    assert {type(model).__name__ for model, _, _ in samples.values()} >= public
     for name, (stored, new, expected) in samples.items():
         model = Pipeline(stored) if isinstance(stored, list) else stored
         for copy in (model, pickle.loads(pickle.dumps(model))):
@@ -187,3 +187,25 @@ def test_a_later_format_needs_only_its_own_step(monkeypatch):
     monkeypatch.setattr(persistence, "FORMAT_VERSION", persistence.FORMAT_VERSION + 1)
     monkeypatch.setitem(persistence.Record._by_tag, "linear model", Renamed)
     np.testing.assert_array_equal(load_samples("format1")[1]["nbsvm"][0].svms_.bias, expected)
+
+
+def test_the_latest_samples_hold_all_that_each_public_class_declares():
+    """If this fails, the format has changed: it needs a migration, and new samples."""
+    found = defaultdict(set)
+    for stored, _, _ in load_samples(f"probed{persistence.FORMAT_VERSION}").values():
+        for model in dict(stored).values() if isinstance(stored, list) else [stored]:
+            found[type(model)] |= {name for name in vars(model) if name.endswith("_")}
+    for cls in filter(inspect.isclass, map(vars(se).get, se.__all__)):
+        assert cls in found
+        assert found[cls] <= cls._stored_names()
+        assert set(vars(cls).get("_stored", ())) <= found[cls]
+
+
+def test_a_class_of_ours_must_declare_what_it_stores_and_be_exported(monkeypatch):
+    model = se.NBSVMClassifier()
+    monkeypatch.setattr(se.NBSVMClassifier, "_stored", ("vocabulary_",))
+    with pytest.raises(TypeError, match=r"Add \['counting_'\] to NBSVMClassifier._stored"):
+        model.fit(X, Y)
+    monkeypatch.delattr(se, "NBSVMClassifier")
+    with pytest.raises(pickle.PicklingError, match="Export NBSVMClassifier"):
+        pickle.dumps(model)

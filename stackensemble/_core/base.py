@@ -1,7 +1,9 @@
 """What every estimator has in common: checked parameters, an all-or-nothing fit, its pickle."""
 
 import copy
+import pickle
 import pkgutil
+import sys
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable
 from functools import wraps
@@ -130,6 +132,8 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
     def __reduce_ex__(self, protocol: Any) -> Any:
         if not self._is_ours():
             return super().__reduce_ex__(protocol)
+        if getattr(sys.modules[_PACKAGE], type(self).__name__, None) is not type(self):
+            raise pickle.PicklingError(f"Export {type(self).__name__} in {_PACKAGE}/__init__.py.")
         return object.__new__, (PublicName(type(self).__name__),), self.__getstate__()
 
     def __getstate__(self) -> dict[str, Any]:
