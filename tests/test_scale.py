@@ -8,6 +8,7 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pytest
+from sklearn.base import clone
 from support import LABELS, NEW, TEXTS, X, Y, small_fasttext
 
 import stackensemble as se
@@ -60,15 +61,15 @@ def test_a_killed_worker_leaves_the_earlier_fit(tmp_path, expected):
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
-def test_a_dask_cluster_survives_a_killed_worker(tmp_path, expected):
+def test_a_dask_cluster_survives_a_killed_worker(tmp_path):
     from distributed import Client
 
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": tmp_path}
     with Client(n_workers=2, threads_per_worker=1, **local), joblib.parallel_config(backend="dask"):
         model = stack().set_params(fasttext=killer(str(tmp_path / "killed"))).fit(TEXTS, LABELS)
     assert (tmp_path / "killed").exists()
-    # The subclass overrides fit, so it is given each fold's texts, and sizes itself to those.
-    np.testing.assert_allclose(model.predict_proba(NEW), expected, atol=0.05)
+    expected = clone(model).fit(TEXTS, LABELS)  # The marker is there, so it kills no more.
+    np.testing.assert_array_equal(model.predict_proba(NEW), expected.predict_proba(NEW))
 
 
 def test_prediction_memory_does_not_follow_the_batch(monkeypatch):

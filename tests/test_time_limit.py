@@ -1,5 +1,6 @@
 """The deadline, on a made-up clock that only the members move."""
 
+import pickle
 from contextlib import nullcontext
 
 import numpy as np
@@ -10,6 +11,8 @@ from support import LABELS, NEW, TEXTS, Topics, linear_members
 import stackensemble as se
 from stackensemble import StackingXGBClassifier as Stack
 from stackensemble._core import budget
+from stackensemble.combining import combiner
+from stackensemble.ensemble import _runner
 from stackensemble.neural import hub
 from stackensemble.neural.network import Network
 
@@ -54,6 +57,69 @@ def test_a_slow_member_is_shrunk_to_fit(power, limit, cut):
     assert board.cut.str.contains(cut)["slow"]
     assert board.cut["nb"] == ""
     assert board.score["stack"] > board.score["nb"] - 0.03
+
+
+@pytest.mark.parametrize("limit", [0.5, 1.5, 4, 12])
+def test_a_quadratic_member_does_not_overrun(limit):
+    Stack([("slow", Slow(seconds=40, power=2))], time_limit=limit).fit(X, Y)
+    assert limit / 5 < Clock.now <= limit
+
+
+def test_cheap_members_go_first_and_the_others_share_the_time(spy):
+    fits = spy(se.NBSVMClassifier, "_learn")
+    stack = Stack([("a", Slow()), ("b", Slow()), ("nb", se.NBSVMClassifier(C=7))], time_limit=8)
+    cuts = stack.fit(X, Y).leaderboard().cut
+    assert [call[0].C for call in fits[:8]] == [7] * 8
+    first, second = (int(cuts[name].split()[0]) for name in "ab")
+    assert 0.6 < first / second < 1.6
+
+
+class Paced(se.NBSVMClassifier):
+    """It watches its budget, and says that it read only half of more than `most` rows."""
+
+    _uses_all_cores, most = True, 0
+
+    def _learn(self, features, training):
+        super()._learn(features, training)
+        if len(training.rows) > self.most:
+            training.on_cut(budget.Cut(1, 2, "halves", budget.Status.PARTIAL))
+
+
+@pytest.mark.parametrize(
+    ("most", "n_fits", "cut"),
+    [(0, 1, "1 of 2 halves, 1 of 5 folds, no refit"), (1900, 6, "no refit")],
+)
+def test_a_partial_fit_ends_a_member_or_is_thrown_away(spy, monkeypatch, most, n_fits, cut):
+    fits = spy(Paced, "_learn")
+    monkeypatch.setattr(Paced, "most", most)
+    assert Stack([("paced", Paced())], time_limit=9).fit(X, Y).leaderboard().cut["paced"] == cut
+    assert len(fits) == n_fits
+    assert fits[-1][2].is_fold == (most == 0)  # The refit would take all the time, so it is last.
+    assert 6 <= fits[0][2].budget.seconds_left < 9
+
+
+def test_a_trial_run_reads_only_its_own_rows(spy):
+    corpora = spy(se.NBSVMClassifier, "_featurise")
+    Stack([("nb", se.NBSVMClassifier())], time_limit=9).fit(X, Y)
+    assert len(corpora[0][1]) < 100
+
+
+def test_the_combiner_has_time_of_its_own_and_keeps_to_it(spy):
+    trees, runs = spy(combiner, "fit_trees"), spy(_runner.Runner, "run")
+    Stack([("slow", Slow(seconds=1))], time_limit=60).fit(X, Y)
+    assert runs[-1][2].deadline < trees[0][-1].deadline == pytest.approx(60, abs=0.01)
+
+
+def test_workers_are_not_started_for_the_last_seconds(spy):
+    calls = spy(_runner.Parallel, "__call__")
+    Stack([("slow", Slow(seconds=0))], time_limit=5, n_jobs=2).fit(X, Y)
+    assert not calls
+
+
+def test_a_budget_means_the_same_on_another_machines_clock():
+    sent = pickle.dumps(budget.Budget.of(100))
+    Clock.now = 5e6
+    assert pickle.loads(sent).seconds_left == pytest.approx(100, abs=5)
 
 
 def test_ample_time_changes_nothing():
