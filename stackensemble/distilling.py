@@ -47,7 +47,7 @@ from .ensemble.stacking import StackingXGBClassifier
 from .features.copies import main_text
 from .presets import make_ensemble
 
-#: The weights that a teacher's label may get, against 1 for a real one.
+#: The weights that a pseudo-label may get, against 1 for a real one.
 _TRUSTS = (0.0, 0.1, 1.0)
 #: Each fold costs a fit of the teacher, so only enough of them are run to score so many rows.
 _N_FOLDS, _ENOUGH_SCORED_ROWS = 4, 2_500
@@ -112,7 +112,7 @@ class DistilledClassifier(Wrapper):
 
     @atomic
     def fit(self, X: Any, y: Any, X_unlabeled: Any = None, groups: Any = None) -> Self:
-        """Judge the teacher's labels in folds, and then fit the student.
+        """Cross-validate the weight of the pseudo-labels, and then fit the student.
 
         Parameters
         ----------
@@ -128,33 +128,35 @@ class DistilledClassifier(Wrapper):
         data = Dataset(X, y, None, groups, None, Store(), [self.teacher, self.student])
         for model in (self.teacher, self.student):
             refuse_regressor(model)
-        lesson = _Lesson(data, X_unlabeled, self.teacher, self._template())
+        job = _Distillation(data, X_unlabeled, self.teacher, self._template())
         self.trust_ = 0.0
         self.scores_: dict[str, float] = {}
         folds: list[_Fold] = []
-        if len(lesson.unlabelled):
+        if len(job.unlabelled):
             n_used = math.ceil(_N_FOLDS * _ENOUGH_SCORED_ROWS / len(data.all))
             splits = data.splitter(draw_seed(self.random_state)).k_fold(_N_FOLDS, n_used)
-            folds = [_Fold(train, test, lesson.teach(train, test)) for train, test in splits]
-            self.trust_ = self._judge(lesson, folds) if folds else 1.0
-        guesses = lesson.teach(data.all, data.all[:0]) if self.trust_ else None
-        self.student_ = lesson.learn(data.all, guesses, self.trust_, folds)
+            folds = [_Fold(train, test, job.pseudo_label(train, test)) for train, test in splits]
+            self.trust_ = self._choose_trust(job, folds) if folds else 1.0
+        pseudo_labels = job.pseudo_label(data.all, data.all[:0]) if self.trust_ else None
+        self.student_ = job.fit_student(data.all, pseudo_labels, self.trust_, folds)
         self.classes_, self._like_ = data.target.classes, data.target.take(data.all[:0])
         return self
 
-    def _judge(self, lesson: _Lesson, folds: list[_Fold]) -> float:
-        metric = Metric(self._scoring(), lesson.data.target)
+    def _choose_trust(self, job: _Distillation, folds: list[_Fold]) -> float:
+        metric = Metric(self._scoring(), job.data.target)
         metric.check(weighted=False)
         if not metric.needs_only_labels:
-            metric = Metric("f1_macro", lesson.data.target)
+            metric = Metric("f1_macro", job.data.target)
         answers: dict[Any, list[np.ndarray]] = {key: [] for key in ("teacher", *_TRUSTS)}
-        for train, test, guesses in folds:
-            answers["teacher"].append(guesses[len(lesson.unlabelled) :])
+        for train, test, pseudo_labels in folds:
+            answers["teacher"].append(pseudo_labels[len(job.unlabelled) :])
             for trust in _TRUSTS:
-                answers[trust].append(lesson.ask(lesson.learn(train, guesses, trust, []), test))
+                answers[trust].append(
+                    job.predict(job.fit_student(train, pseudo_labels, trust, []), test)
+                )
         tested = np.concatenate([fold.test for fold in folds])
-        rows, weights = lesson.data.evidence.take(tested).as_rows(metric.takes_weights)
-        truth = lesson.data.target.values[tested[rows]]
+        rows, weights = job.data.evidence.take(tested).as_rows(metric.takes_weights)
+        truth = job.data.target.values[tested[rows]]
         scores = {
             key: metric.of_predictions(truth, np.concatenate(said)[rows], weights)
             for key, said in answers.items()
@@ -232,11 +234,11 @@ class DistilledClassifier(Wrapper):
 class _Fold(NamedTuple):
     train: np.ndarray
     test: np.ndarray
-    #: What `_Lesson.teach` gave for them.
-    guesses: np.ndarray
+    #: What `_Distillation.pseudo_label` gave for them.
+    pseudo_labels: np.ndarray
 
 
-class _Lesson:
+class _Distillation:
     """The labelled rows, followed by the unlabelled ones that are not among them."""
 
     def __init__(self, data: Dataset, X_unlabeled: Any, teacher: Any, student: Any) -> None:
@@ -254,26 +256,28 @@ class _Lesson:
                 is_new = ~column.duplicated() & (column != "")
                 self.unlabelled = self.unlabelled[is_new.to_numpy()[self.unlabelled]]
 
-    def teach(self, train: np.ndarray, test: np.ndarray) -> np.ndarray:
+    def pseudo_label(self, train: np.ndarray, test: np.ndarray) -> np.ndarray:
         """A new teacher's `Target.values` for the unlabelled rows, and then for the test rows."""
         teacher = self.data.fit_rows(self.teacher, self.X, train)
-        return self.ask(teacher, np.append(self.unlabelled, test))
+        return self.predict(teacher, np.append(self.unlabelled, test))
 
-    def ask(self, model: Any, rows: np.ndarray) -> np.ndarray:
+    def predict(self, model: Any, rows: np.ndarray) -> np.ndarray:
         return predicted_values(model, take(self.X, rows), self.data.target)
 
-    def learn(
-        self, train: np.ndarray, guesses: np.ndarray | None, trust: float, folds: list[_Fold]
+    def fit_student(
+        self, train: np.ndarray, pseudo_labels: np.ndarray | None, trust: float, folds: list[_Fold]
     ) -> Any:
         """Fit a student. `folds` may be given only if `train` is all the labelled rows."""
         target, groups = self.data.target, self.data.evidence.groups
-        if not trust or guesses is None:
+        if not trust or pseudo_labels is None:
             return self.data.fit_rows(self.student, self.X, train)
         step = 1 if can_be_weighted(self.student, target) else round(1 / trust)
         rows = np.append(train, self.unlabelled[::step])
 
-        def labels(guesses: np.ndarray) -> np.ndarray:
-            return np.concatenate([target.values[train], guesses[: len(self.unlabelled) : step]])
+        def labels(pseudo_labels: np.ndarray) -> np.ndarray:
+            return np.concatenate(
+                [target.values[train], pseudo_labels[: len(self.unlabelled) : step]]
+            )
 
         is_real, metadata = np.arange(len(rows)) < len(train), {}
         if trust < 1:
@@ -282,12 +286,12 @@ class _Lesson:
             metadata["groups"] = np.append(groups[train], rows[~is_real])
         # A stack is calibrated on real labels, under teachers that had not seen those.
         splits = [(np.append(f.train, np.flatnonzero(~is_real)), f.test) for f in folds]
-        cv = RelabelledSplits(splits, [labels(fold.guesses) for fold in folds])
+        cv = RelabelledSplits(splits, [labels(fold.pseudo_labels) for fold in folds])
         student = clone_member(self.student)
         stack = end_of_pipelines(student)
         if takes_cv := bool(folds) and _chooses_its_own_folds(stack):
             stack.set_params(cv=cv)
-        y = replace(target, values=labels(guesses))
+        y = replace(target, values=labels(pseudo_labels))
         student = fit_clone(student, take(self.X, rows), y, metadata)
         if takes_cv:
             end_of_pipelines(student).set_params(cv="auto")

@@ -50,7 +50,7 @@ def explain(model: Any, texts: Any, *, label: Any = None) -> pd.DataFrame:
 
     A word that recurs is deleted everywhere at once, and its places share the result. Chinese
     and Japanese characters count singly, and Thai and its neighbours three letters at a time. In
-    a long document words are deleted in groups, and only the telling groups are taken apart;
+    a long document words are deleted in groups, and only the strongest groups are split;
     the words of the others get equal shares.
 
     Parameters
@@ -220,8 +220,10 @@ class _Deletions:
                 self.set_aside.append(self.pending.pop(effects.argmax())[0])
             return
         ranked = [self.pending[place] for place in np.argsort(-np.abs(effects), kind="stable")]
-        telling = [words for words in ranked if len(words) > 1][: self.breadth // _BRANCHES]
-        self.pending = [part for w in telling for part in np.array_split(w, min(_BRANCHES, len(w)))]
+        strongest = [words for words in ranked if len(words) > 1][: self.breadth // _BRANCHES]
+        self.pending = [
+            part for w in strongest for part in np.array_split(w, min(_BRANCHES, len(w)))
+        ]
 
     def contributions(self) -> list[tuple[_Span, float]]:
         values = np.zeros(len(self.spans))

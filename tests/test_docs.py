@@ -89,7 +89,9 @@ def test_the_example_member_keeps_the_whole_contract(tmp_path, monkeypatch):
     def hotels(model, **arguments):
         return np.mean(model.fit(train, labels, **arguments).predict(test) == "Hotel")
 
-    assert member().fit(train, labels).score(test, LABELS[200:]) > 0.55  # Guessing gives about 0.35.
+    assert (
+        member().fit(train, labels).score(test, LABELS[200:]) > 0.55
+    )  # Guessing gives about 0.35.
     assert hotels(member(class_weight={"Hotel": 9})) > hotels(member()) + 0.1
     assert hotels(member(), sample_weight=1 + 8 * (labels == "Hotel")) > hotels(member()) + 0.1
     tags = np.c_[labels == "Hotel", labels != "Restaurant"]

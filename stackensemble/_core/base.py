@@ -202,6 +202,7 @@ class Classifier(ClassifierMixin, Estimator):
         return share_right(y, self._decide(self._checked_scores(X)), sample_weight)
 
     def _decide(self, scores: np.ndarray) -> Target:
+        """`scores` has shape (n_rows, n_classes)."""
         return Target(self.classes_, decide(scores, self._multilabel), self._target_form_)
 
     def _checked_scores(self, X: Any) -> np.ndarray:

@@ -119,5 +119,6 @@ def rarest_stratum(strata: np.ndarray, unit_of: np.ndarray) -> np.ndarray:
 
 
 def _one_of_each(numbers: np.ndarray, seed: int) -> np.ndarray:
+    """A random row for each distinct value of `numbers`, which has shape (n_rows,)."""
     order = np.random.default_rng(seed).permutation(len(numbers))
     return order[np.unique(numbers[order], return_index=True)[1]]

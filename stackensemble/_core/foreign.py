@@ -158,7 +158,10 @@ def takes_tags(estimator: Any) -> bool:
 
 
 def _translate_class_weights(model: Any, target: Target, labels: np.ndarray, known: Any) -> None:
-    """Key each `class_weight` by the labels that the model will see, in these rows."""
+    """Key each `class_weight` by the labels that the model will see, in these rows.
+
+    `labels` has shape (n_classes,).
+    """
     present = np.flatnonzero(target.counts())
     pairs = list(zip(target.classes[present].tolist(), labels[present].tolist(), strict=True))
     frozen = {id(p) for part in nested(model) for p in _frozen_parts(part)}

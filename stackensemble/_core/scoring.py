@@ -17,6 +17,7 @@ from .target import Target, decide, is_fractional, probabilities
 
 
 def _mean_f1(hits: np.ndarray, true: np.ndarray, predicted: np.ndarray, weights: Any) -> float:
+    """The weighted mean F1, from totals of rows. Each array has shape (n_classes,)."""
     f1 = 2 * hits / np.maximum(true + predicted, 1e-12)
     return f1 @ weights / max(weights.sum(), 1e-12)
 
@@ -138,6 +139,7 @@ class Metric:
             ) from error
 
     def _ask(self, replay: _Labels, truth: np.ndarray, weights: np.ndarray | None) -> float:
+        """Call the scorer. `truth` is `Target.values`, and `weights` has shape (n_rows,)."""
         extra = {} if weights is None else {"sample_weight": weights}
         scorer, rows = get_scorer(self.scoring), np.arange(len(truth))
         with config_context(enable_metadata_routing=False), warnings.catch_warnings():

@@ -69,7 +69,10 @@ def stratified_order(strata: np.ndarray, seed: int) -> np.ndarray:
 
 
 def _places(strata: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray:
-    """The place of each row's group, in order of stratum, then size, then chance."""
+    """The place of each row's group, in order of stratum, then size, then chance.
+
+    Every array has shape (n_rows,).
+    """
     _, group_of, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     chance = np.random.default_rng(seed).permutation(len(sizes))
     return np.lexsort((chance, -sizes, rarest_stratum(strata, group_of))).argsort()[group_of]

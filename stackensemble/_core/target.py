@@ -215,6 +215,7 @@ def _read_tags(rows: list[Any], length: int) -> Target:
 
 
 def _read_indicator(cells: np.ndarray, classes: np.ndarray, form: str, length: int) -> Target:
+    """`cells` has shape (n_rows, n_tags)."""
     check_length(len(cells), "y", length)
     _limit_tags(len(classes))
     refuse_missing(pd.isna(cells).any(axis=1), "y")

@@ -160,6 +160,7 @@ class Combiner(Record, tag="combiner"):
         return logits + self.shift
 
     def _blended(self, scores: Scores, side: np.ndarray) -> np.ndarray:
+        """Logits of shape (n_rows, n_classes). `side` has shape (n_rows, n_side_columns)."""
         multilabel = self.like.multilabel
         first, *later = self.stages
         standardised = first.blend.standardise(

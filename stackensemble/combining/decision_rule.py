@@ -85,6 +85,7 @@ class _Climber:
 def _fit_class_offsets(
     logits: np.ndarray, target: Target, weights: np.ndarray, metric: Metric
 ) -> np.ndarray:
+    """For single labels. The shapes are as in `fit_offsets`."""
     totals = target.counts(weights)
     seen = np.flatnonzero(totals)
     if len(seen) < 2:
@@ -126,7 +127,10 @@ def _fit_class_offsets(
 def _fit_thresholds(
     logits: np.ndarray, target: Target, weights: np.ndarray, metric: Metric
 ) -> np.ndarray:
-    """A tag is given where its logit plus its offset is above 0."""
+    """A tag is given where its logit plus its offset is above 0.
+
+    The shapes are as in `fit_offsets`.
+    """
     if metric.scoring in ("f1_macro", "f1_weighted", "f1_micro"):
         return _best_f1_offsets(logits, target, weights, pooled=metric.scoring == "f1_micro")
     rows = slice(None, None, -(-logits.size // _MOST_CELLS))
@@ -151,6 +155,8 @@ def _best_f1_offsets(
     """For calibrated probabilities the best threshold is half of the F1 that it achieves.
 
     That fixed point depends on totals and not on the order of a few rows, so it is steady.
+
+    The shapes are as in `fit_offsets`.
     """
     chances = special.expit(logits)
     truth = (chances + target.values) / 2

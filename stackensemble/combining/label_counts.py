@@ -17,7 +17,7 @@ PriorRows = tuple[float, float]
 
 #: The values that are tried for the weight of the prior, in rows.
 _PRIOR_ROWS = np.logspace(-4, 5, 28)
-#: How far its logarithm is expected to be from 0, before the rows have spoken.
+#: The standard deviation of the Gaussian prior on its logarithm.
 _SPREAD_OF_LOG_PRIOR_ROWS = 2.0
 #: The most rows, and cells of rows by classes, that are used to choose it.
 _MOST_ROWS, _MOST_CELLS = 20_000, 500_000

@@ -92,6 +92,10 @@ class MetaLearner(Record, tag="meta-learner"):
     def _logits(
         self, branch: Branch, scores: Scores, side: np.ndarray, places: np.ndarray
     ) -> np.ndarray:
+        """`side` has shape (n_rows, n_side_columns).
+
+        `places`, of shape (n_rows,), gives each text's place in the memory, or -1.
+        """
         combiner, known = branch.combiner, places >= 0
         logits = combiner.logits(scores, side)
         if self.memory and branch.repeat_rule and known.any():
@@ -148,7 +152,10 @@ def _with_repeat_rule(
     params: CombinerParams,
     budget: Budget,
 ) -> Branch:
-    """`held_rows` is, for each left-out row, a row of `held` with the same text, or -1."""
+    """`held_rows` is, for each left-out row, a row of `held` with the same text, or -1.
+
+    It has shape (n_left_out,), and `side` (n_left_out, n_side_columns).
+    """
     combiner, is_held_out = branch.combiner, held_rows >= 0
     params = replace(params, omitted=branch.omitted)
     scores = {

@@ -51,6 +51,11 @@ class RepeatRule(Record, tag="repeat rule"):
         return self._refined(as_logits(chances, "predict_proba", tags), places, side)
 
     def _refined(self, logits: np.ndarray, places: np.ndarray, side: np.ndarray) -> np.ndarray:
+        """Add what the side columns say.
+
+        The shapes are: `logits` (n_rows, n_classes), `places` (n_rows,), and `side` (n_rows,
+        n_side_columns).
+        """
         for number, table in self.side_effects.items():
             logits = logits + table[side[:, number]]
         if self.trees is None:
@@ -61,6 +66,8 @@ class RepeatRule(Record, tag="repeat rule"):
         """The side columns, and the text as one more category.
 
         The counts are no input: those that leave a row out would give its label away.
+
+        The shapes are as in `_refined`.
         """
         text = np.where(np.isin(places, self.common), self.common.searchsorted(places) + 1, MISSING)
         return side_inputs(np.column_stack([side, text]))
@@ -110,6 +117,10 @@ class RepeatRule(Record, tag="repeat rule"):
         params: CombinerParams,
         budget: Budget,
     ) -> Self:
+        """Fit the side effects and the trees, on top of the logits `margin`.
+
+        The shapes are as in `_refined`, and `weights` has shape (n_rows,).
+        """
         target, places, columns = left_out.target, left_out.places, params.side_columns
         copies = left_out.evidence.units
         side, folds = params.usable_side(side, assign_folds(target.strata(), copies, N_FOLDS, 0))

@@ -64,7 +64,10 @@ def fit_side_effects(
 
 
 def _groups(levels: np.ndarray, column: SideColumn) -> np.ndarray:
-    """For each level, its group. An ordered column has a few of equal size; trees refine them."""
+    """For each level, its group. An ordered column has a few of equal size; trees refine them.
+
+    `levels` has shape (n_rows,), and the result (n_levels,).
+    """
     if not column.is_ordered or column.n_levels <= 2 * _COARSE_BINS:
         return np.arange(column.n_levels)
     counts = np.bincount(levels, minlength=column.n_levels)[1:]

@@ -38,7 +38,7 @@ from ._layout import Layout, MultiPartClassifier, Template
 from ._runner import Runner
 from ._tasks import FitResult
 
-#: The most rows on which a subset's model earns its weight.
+#: The most rows on which a subset's model is scored for its weight.
 _VALIDATION_ROWS = 2_000
 #: The largest share of the rows that rare classes may have, and still be kept whole.
 _MOST_RARE_ROWS = 0.2
@@ -249,7 +249,7 @@ class _Subsets(Layout):
     seed: int
 
     def extra_test_rows(self, part: int, train: np.ndarray) -> np.ndarray:
-        """The rows on which a part earns its weight."""
+        """The rows on which a part is scored for its weight."""
         if self.metric is None:
             return train[:0]
         copies, train = self.data.evidence.duplicates, self.data.with_weight(train)

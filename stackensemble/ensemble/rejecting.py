@@ -146,7 +146,10 @@ class RejectOptionClassifier(Wrapper):
         return self
 
     def _stack_that_held_out(self, data: Dataset, seen: np.ndarray | None) -> Any:
-        """The estimator's stack, if it has its own held-out answers for these rows; or None."""
+        """The estimator's stack, if it has its own held-out answers for these rows; or None.
+
+        `seen` is as in `_cross_validate`.
+        """
         stack = end_of_pipelines(self.estimator_)
         if seen is not None and are_most_rows(seen, data):
             stack = innermost(stack)[0]
@@ -159,7 +162,7 @@ class RejectOptionClassifier(Wrapper):
         return Confidences.of(scores, answers.predicted, answers.truth, answers.evidence)
 
     def _cross_validate(self, data: Dataset, seen: np.ndarray | None) -> Confidences:
-        """`seen` is, for a frozen estimator, the rows that it was trained on."""
+        """Held-out answers. `seen`, of shape (n_rows,), marks a frozen model's training rows."""
         if seen is not None and not are_most_rows(seen, data):
             rows = data.with_weight(np.flatnonzero(~seen))
             predicted, scores = self._answers(self.estimator_, take(data.X, rows))
@@ -230,6 +233,7 @@ class RejectOptionClassifier(Wrapper):
 
 
 def _sharpened(scores: np.ndarray, *, are_probabilities: bool) -> np.ndarray:
+    """A fold's scores, as large as a refit's would be. Shape (n_rows, n_classes)."""
     if are_probabilities:
         return special.softmax(_SHARPENING * np.log(np.maximum(scores, 1e-300)), axis=1)
     return _SHARPENING * scores

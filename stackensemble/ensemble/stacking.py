@@ -67,7 +67,7 @@ _METHOD = one_of("auto", *METHODS)
 
 
 class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
-    """Combine classifiers by learning from their held-out scores.
+    """Combine classifiers with a meta-learner (the combiner), fitted on their held-out scores.
 
     The default combiner has three steps. It blends the members, with one non-negative weight
     each. XGBoost then starts from that blend, and its trees are kept if they beat it on
@@ -324,6 +324,7 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         params: CombinerParams,
         budget: Budget,
     ) -> None:
+        """`side` has shape (n_rows of the data, n_side_columns)."""
         learner = MetaLearner.fit(held, params, budget)
         if data.models_read_only_text and not self._cv_is("in_sample"):
             keys, cells = data.corpus().keys, hash_measurements(data.X, params.side_columns)
@@ -541,7 +542,7 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         DataFrame
             Indexed by position in X. The columns are ``label``; ``predicted``; ``confidence``,
             the probability of ``predicted``; ``label_proba``, that of ``label``; and one for
-            each class, with its probability. For tags, the first four speak of the whole set.
+            each class, with its probability. For tags, the first four are for the whole set.
         """
         answers, positions = self._held_out_answers()
         if positions is None:

@@ -165,7 +165,10 @@ class NgramCounter:
 
 
 def _spelt(codes: np.ndarray, spans: list[tuple[Any, Any]], n_lines: int) -> list[str]:
-    """Lines that each join some spans of the codes. A span is a (start, length) for each line."""
+    """Lines that each join some spans of the codes. A span is a (start, length) for each line.
+
+    `codes` has shape (n_characters,).
+    """
     starts, lengths = np.empty((2, n_lines, len(spans)), dtype=np.int64)
     for place, span in enumerate(spans):
         starts[:, place], lengths[:, place] = span
@@ -197,7 +200,10 @@ def _scramble(value: np.uint64) -> np.uint64:
 
 @subroutine
 def _windows(units: np.ndarray, size: int, step: int, keys: np.ndarray) -> int:
-    """Write the key of each window of hashed units, and return how many there are."""
+    """Write the key of each window of hashed units, and return how many there are.
+
+    `units` has shape (n_characters,) or (n_words,), and `keys` is at least as long.
+    """
     n_windows = max(0, len(units) - (size - 1) * step)
     for start in range(n_windows):
         key = np.uint64(0)
@@ -218,6 +224,13 @@ def _hash_ngrams(
     keys: np.ndarray,
     ends: np.ndarray,
 ) -> None:
+    """Fill `keys` with the hash of every n-gram, and `ends`, of shape (n_texts + 1,), with where
+    each text's keys end.
+
+    `codes` is the texts' code points, joined, and `lengths` has shape (n_texts,). `shapes` has a
+    row (is_words, size, step) for each tokenizer. `is_letter` is by code point, and `units` is
+    scratch space.
+    """
     characters, words, segment_ends = units[0], units[1], units[2]
     tilde, start, size = _scramble(np.uint64(126)), 0, 0
     for row in range(len(lengths)):
@@ -257,7 +270,11 @@ def _hash_ngrams(
 def _tally(
     keys: np.ndarray, ends: np.ndarray, slots: np.ndarray, distinct: np.ndarray, counts: np.ndarray
 ) -> int:
-    """Merge each row's repeated keys, through a small hash table, and move `ends` to match."""
+    """Merge each row's repeated keys, through a small hash table, and move `ends` to match.
+
+    `keys` and `ends` are from `_hash_ngrams`. It fills `distinct` and `counts`, both of shape
+    (n_keys,), and gives how many it wrote. `slots` is scratch space.
+    """
     size = start = 0
     for row in range(1, len(ends)):
         n_slots = 8
@@ -285,6 +302,10 @@ def _tally(
 
 @kernel
 def _drop_unknown(ends: np.ndarray, columns: np.ndarray, counts: np.ndarray) -> int:
+    """Drop, in place, the cells of a CSR matrix whose column is -1.
+
+    `ends` has shape (n_rows + 1,), and the others (n_cells,).
+    """
     size = start = np.uint64(0)
     for row in range(1, len(ends)):
         for place in range(start, np.uint64(ends[row])):

@@ -239,7 +239,10 @@ def _naming(name: Any) -> Iterator[None]:
 
 
 def _only_counts_rows(column: pd.Series, numbers: np.ndarray) -> bool:
-    """Such numbers may start again in the next file, so even their range cannot be trusted."""
+    """Such numbers may start again in the next file, so even their range cannot be trusted.
+
+    `numbers`, of shape (n_known,), is the cells that are not missing.
+    """
     is_meant_as_float = column.dtype.kind == "f" and len(numbers) == len(column)
     steps = np.diff(numbers)
     counts_on = (

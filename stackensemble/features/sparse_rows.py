@@ -100,6 +100,10 @@ def _select(
     out_indices: np.ndarray,
     out_data: np.ndarray,
 ) -> None:
+    """Write some rows of a CSR matrix into the `out_` arrays.
+
+    `new_columns`, of shape (n_columns,), renumbers the columns; -1 drops one.
+    """
     size = np.uint64(0)
     for place, row in enumerate(rows):
         for cell in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
@@ -118,6 +122,7 @@ def _add_frequencies(
     once_a_row: bool,
     totals: np.ndarray,
 ) -> None:
+    """Add up some rows of a CSR matrix into `totals`, of shape (n_columns,)."""
     for row in rows:
         for cell in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
             totals[np.uint32(indices[cell])] += 1 if once_a_row else int(data[cell])
@@ -127,6 +132,7 @@ def _add_frequencies(
 def _dot(
     indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, weights: np.ndarray, out: np.ndarray
 ) -> None:
+    """A CSR matrix times `weights`, of shape (n_columns, width), into `out` (n_rows, width)."""
     width = weights.shape[1]
     for row in range(len(out)):
         cells = range(np.uint64(indptr[row]), np.uint64(indptr[row + 1]))
@@ -152,6 +158,10 @@ def _add_shares(
     shares: np.ndarray,
     totals: np.ndarray,
 ) -> None:
+    """Add ``presence.T @ shares`` to `totals`, of shape (n_columns, n_outputs).
+
+    The first two arrays are the CSR presence matrix, and the next three the CSR shares.
+    """
     for row in range(len(indptr) - 1):
         for place in range(share_indptr[row], share_indptr[row + 1]):
             output, share = np.uint32(outputs[place]), shares[place]
@@ -168,6 +178,7 @@ def _rescale(
     binary: bool,
     norm: int,
 ) -> None:
+    """Weight and normalise a CSR matrix in place. `weights` has shape (n_columns,), or is empty."""
     for row in range(len(indptr) - 1):
         cells = range(np.uint64(indptr[row]), np.uint64(indptr[row + 1]))
         total = squares = 0.0

@@ -118,7 +118,11 @@ def _hash_words(
     indices: np.ndarray,
     hashes: np.ndarray,
 ) -> None:
-    """`spelling` is the UTF-8 of "<word>" and a line feed, for each word."""
+    """Fill a CSR matrix with each word's rows of the input matrix, and `hashes` with its hash.
+
+    `spelling` is the UTF-8 of "<word>" and a line feed, for each word. `own_rows` (-1 for an
+    unknown word) and `hashes` have shape (n_words,).
+    """
     start = size = 0
     for word in range(len(own_rows)):
         end, state = start + 1, _FNV_START
@@ -158,7 +162,11 @@ def _gather_rows(
     indptr: np.ndarray,
     indices: np.ndarray,
 ) -> None:
-    """Token 0 ends a text."""
+    """Fill a CSR matrix with each text's rows of the input matrix.
+
+    `tokens`, of shape (n_tokens,), numbers the words of all the texts; 0 ends a text. The next
+    three arrays are from `_hash_words`.
+    """
     row, size = 0, np.uint64(0)
     for place in range(len(tokens)):
         token = tokens[place]
@@ -181,6 +189,10 @@ def _gather_rows(
 def _merge_repeats(
     indptr: np.ndarray, indices: np.ndarray, counts: np.ndarray, last_cell: np.ndarray
 ) -> None:
+    """Merge, in place, the repeated columns in each row of a CSR matrix.
+
+    `last_cell`, of shape (n_columns,), is scratch space.
+    """
     size = start = 0
     for row in range(1, len(indptr)):
         for cell in range(start, indptr[row]):

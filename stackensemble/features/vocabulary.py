@@ -58,7 +58,10 @@ class VocabularyBuilder:
 
 
 def _table(keys: np.ndarray, capacity: int) -> np.ndarray:
-    """Slots for linear probing, at most half full, that hold the columns of distinct keys."""
+    """Slots for linear probing, at most half full, that hold the columns of distinct keys.
+
+    `keys` has shape (n_keys,).
+    """
     slots = np.full(2 << capacity.bit_length(), -1, dtype=np.int32)
     _place(slots, keys)
     return slots
@@ -66,6 +69,7 @@ def _table(keys: np.ndarray, capacity: int) -> np.ndarray:
 
 @kernel
 def _place(slots: np.ndarray, keys: np.ndarray) -> None:
+    """Fill the hash table `slots`, of shape (n_slots,), with the places of `keys`."""
     mask = np.uint64(len(slots) - 1)
     for column in range(len(keys)):
         slot = keys[column] & mask
@@ -76,6 +80,7 @@ def _place(slots: np.ndarray, keys: np.ndarray) -> None:
 
 @subroutine
 def _slot_of(slots: np.ndarray, known: np.ndarray, key: np.uint64) -> np.uint64:
+    """The slot that holds a key, or else a free one. `known`, of shape (n_known,), is the keys."""
     mask = np.uint64(len(slots) - 1)
     slot = key & mask
     while slots[slot] >= 0 and known[np.uint32(slots[slot])] != key:
@@ -85,6 +90,7 @@ def _slot_of(slots: np.ndarray, known: np.ndarray, key: np.uint64) -> np.uint64:
 
 @kernel
 def _find(slots: np.ndarray, known: np.ndarray, keys: np.ndarray, columns: np.ndarray) -> None:
+    """Write each key's place in `known`, or -1. `keys` and `columns` have shape (n_keys,)."""
     for place in range(len(keys)):
         columns[place] = slots[_slot_of(slots, known, keys[place])]
 
@@ -93,6 +99,7 @@ def _find(slots: np.ndarray, known: np.ndarray, keys: np.ndarray, columns: np.nd
 def _add(
     slots: np.ndarray, known: np.ndarray, size: int, keys: np.ndarray, columns: np.ndarray
 ) -> int:
+    """As `_find`, with the same shapes, but append new keys to `known`. Give its new size."""
     for place in range(len(keys)):
         slot = _slot_of(slots, known, keys[place])
         if slots[slot] < 0:

@@ -71,6 +71,7 @@ def _entropy(matrix: SparseRows, target: Target) -> np.ndarray:
 
 
 def _passes_filters(frequencies: np.ndarray, n_texts: int, options: dict[str, Any]) -> np.ndarray:
+    """Whether each token is kept. `frequencies`, of shape (n_tokens,), counts its texts."""
     kept = frequencies < n_texts
     low, high = options["token_min_filter"], options["token_max_filter"]
     if options["max_dimension"]:

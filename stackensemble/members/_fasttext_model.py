@@ -151,7 +151,12 @@ def _update(
     inputs: np.ndarray,
     outputs: np.ndarray,
 ) -> None:
-    """One pass of stochastic gradient descent."""
+    """One pass of stochastic gradient descent.
+
+    The first three arrays are a CSR matrix of texts by input rows, and the next two one of texts by
+    classes. `order` and `rates` have shape (n_steps,), `tag_weights` (n_classes,), `inputs`
+    (n_input_rows, dim) and `outputs` (dim, n_classes).
+    """
     dim, n_classes = outputs.shape
     hidden, gradient = np.empty(dim, dtype=np.float32), np.empty(dim, dtype=np.float32)
     errors = np.empty(n_classes, dtype=np.float32)

@@ -238,7 +238,10 @@ def _descend(
 
 @subroutine
 def _sum_rows(rows: np.ndarray, factors: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
-    """``factors @ table[rows]``. Four rows at a time, so that the sums are seldom stored."""
+    """``factors @ table[rows]``. Four rows at a time, so that the sums are seldom stored.
+
+    `rows` and `factors` have shape (n_cells,), `table` (n_features, width) and `out` (width,).
+    """
     out[:], n_fours = 0, len(rows) // 4 * 4
     for i in range(0, n_fours, 4):
         a, b = np.uint32(rows[i]), np.uint32(rows[i + 1])

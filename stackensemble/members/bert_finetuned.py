@@ -74,7 +74,7 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
         whatever the epochs, folds and candidates. None trains all, with dropout.
     descriptions : "labels", dict or None, default=None
         Below 48 rows a class, also consult the last layer of the whole frozen encoder: through
-        logistic regression, and through what the classes mean, if the rows bear that out.
+        logistic regression, and through what the classes mean, if the rows agree with it.
         "labels" reads the labels as words. A dict gives some labels a phrase, or a list of them.
     pooling, prompt, revision
         As in `BertEmbedder`, except that a model's dense layers are left out.
@@ -256,6 +256,7 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
             self.output_layer_ = weights * factor, bias
 
     def _initial_head(self, features: Encoded, training: TrainingSet, extra: np.ndarray) -> Head:
+        """The output layer to start from. `extra` has shape (n_rows, n_extra_features)."""
         from ..neural.fine_tuning import Head
 
         k, order = training.target.n_classes, stratified_order(training.target.strata(), 0)
@@ -278,6 +279,7 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
         return self._logistic_head(inputs(order), training.take(order))
 
     def _logistic_head(self, vectors: np.ndarray, training: TrainingSet) -> Head:
+        """Logistic regression on standardised `vectors`, of shape (n_rows, width)."""
         from ..neural.fine_tuning import Head
 
         offset, variance, n = vectors.mean(axis=0), vectors.var(axis=0), len(vectors)
@@ -319,6 +321,7 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
     def _tune(
         self, features: Encoded, training: TrainingSet, extra: np.ndarray, head: Head
     ) -> None:
+        """Train the layers and the head. `extra` has shape (n_rows, n_extra_features)."""
         from ..neural.batching import lengths_of
         from ..neural.fine_tuning import fine_tune
 
@@ -366,5 +369,5 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
 
 
 def _spread(logits: np.ndarray) -> float:
-    """How much each class's logit varies from row to row."""
+    """How much each class's logit varies over the rows. `logits` has shape (n_rows, n_classes)."""
     return float(np.sqrt(logits.var(axis=0).mean()))

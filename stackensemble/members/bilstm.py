@@ -164,6 +164,7 @@ class BiLSTMClassifier(NeuralClassifier):
         return bilstm_logits(self.network_, inputs, device, self.verbose)
 
     def _inputs(self, texts: list[str], extra: np.ndarray) -> Inputs:
+        """`extra` has shape (n_texts, n_extra_features)."""
         from ..neural.bilstm import Inputs
 
         table, tokens = self.embedder_.sequences(texts)

@@ -76,7 +76,7 @@ class FastTextClassifier(SearchingClassifier):
     preprocess : bool, default=True
         Lower the case, and set punctuation, emoji and Chinese and Japanese characters apart.
     quantize : bool, default=False
-        Store about a quarter as much: a byte for each weight, and the most telling words only.
+        Store about a quarter as much: a byte for each weight, and the strongest words only.
     max_memory_mb : float, default=2048
         The most memory that the vectors may take in training. A search skips larger settings.
     class_weight : dict or "balanced", default=None

@@ -80,6 +80,7 @@ class TrainingSet:
         return bool(len(target) if target.multilabel else np.count_nonzero(target.counts()) > 1)
 
     def _times_class_weight(self, weights: np.ndarray | None) -> np.ndarray:
+        """`weights` has shape (n_rows,)."""
         assert self.class_weight is not None
         return self.class_weight if weights is None else self.class_weight * weights[:, None]
 

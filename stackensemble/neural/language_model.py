@@ -100,7 +100,10 @@ def _load(
 
 
 def _can_shrink(network: Any, used: np.ndarray) -> bool:
-    """Whether its head is like BERT's. Those of DeBERTa-v2 and MobileBERT are not."""
+    """Whether its head is like BERT's. Those of DeBERTa-v2 and MobileBERT are not.
+
+    `used`, of shape (n_used,), is token ids.
+    """
     ids = torch.zeros((1, 4), dtype=torch.long, device=network.device)
     try:
         with torch.no_grad(), _only_rows(network, used):
@@ -111,7 +114,10 @@ def _can_shrink(network: Any, used: np.ndarray) -> bool:
 
 @contextmanager
 def _only_rows(network: Any, used: np.ndarray) -> Iterator[None]:
-    """Shrink the input and output tables to some rows, then write those back into the whole."""
+    """Shrink the input and output tables to some rows, then write those back into the whole.
+
+    `used`, of shape (n_used,), is token ids.
+    """
     if len(used) == network.config.vocab_size:
         yield
         return

@@ -166,7 +166,7 @@ def train(
                     f"Training diverged at a 'learning_rate' of {options.learning_rate}. Lower it."
                 )
             history.append({"epoch": epoch, "loss": total / weight})
-            if step.is_over and step.was_hurried:
+            if step.is_over and step.was_shortened:
                 best_weights = []
                 break
             if len(validation):
@@ -181,7 +181,7 @@ def train(
                     break
             bar.set_postfix(history[-1], refresh=False)
 
-    if step.was_hurried:
+    if step.was_shortened:
         history[-1]["steps"] = step.n_taken
         if options.on_cut:
             options.on_cut(Cut(step.n_taken, step.n_steps, "steps"))
@@ -250,10 +250,11 @@ class _Step:
         return self.position >= self.n_steps
 
     @property
-    def was_hurried(self) -> bool:
+    def was_shortened(self) -> bool:
         return self.position > self.n_taken
 
     def __call__(self, batch: np.ndarray) -> float:
+        """Make one update, and give the summed loss. `batch` is row numbers, of shape (n_rows,)."""
         scale, total = self.scaler.get_scale(), self._backward(batch)
         if self.options.max_grad_norm is not None:
             self.scaler.unscale_(self.optimizer)

@@ -104,7 +104,11 @@ def _filter_characters(
     del_punc: bool,
     out: np.ndarray,
 ) -> int:
-    """Write each text with "~" for white space and at both ends, and then a line feed."""
+    """Write each text with "~" for white space and at both ends, and then a line feed.
+
+    `codes` is the texts' code points, joined, and `lengths` has shape (n_texts,). `roles` is by
+    code point.
+    """
     start = size = 0
     for length in lengths:
         out[size] = previous = _TILDE

@@ -29,6 +29,10 @@ def split_marks(texts: list[str]) -> list[str]:
 
 @kernel
 def _space_out(codes: np.ndarray, roles: np.ndarray, out: np.ndarray) -> int:
+    """Write the code points to `out`, with a space between tokens, and give their number.
+
+    `codes` has shape (n_characters,), and `roles` is by code point.
+    """
     length, continues, has_started = 0, 0, False
     for code in codes:
         if code == _SPACE:
