@@ -80,7 +80,7 @@ class Target(Record, tag="target"):
         return np.bincount(self.values, weights, self.n_classes)
 
     def observed(self) -> Self:
-        """Without the labels that no row has. Tags all stay, since absence is an answer."""
+        """Without the labels that no row has. A tag stays even if no row has it."""
         if self.multilabel:
             return self
         present, codes = np.unique(self.values, return_inverse=True)

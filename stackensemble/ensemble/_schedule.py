@@ -18,11 +18,12 @@ from ._results import MemberResults, Round
 from ._runner import Runner
 from ._tasks import FitTask
 
-#: Tiers of cost. Under a time limit, one tier is finished before the next starts.
-_NGRAMS, _FOREIGN, _NEURAL = range(3)
-#: The share of the time left for one first fold, while others of its tier wait. Neural members
+#: Under a time limit, one tier is finished before the next starts. A heavy member needs time to
+#: start, or watches the budget. Any other is light if it is native, and otherwise foreign.
+_TIERS = ("light", "foreign", "heavy")
+#: The share of the time left for one first fold, while others of its tier wait. Heavy members
 #: would use all that they are given, so they share equally instead.
-_SHARE_OF_A_CHEAP_MEMBER = 0.6
+_SHARE_UNLESS_HEAVY = 0.6
 #: A member starts only if it has this many times its startup time.
 _STARTUP_MARGIN = 1.3
 #: A first fold is of no use if it scored fewer rows, or trained on a smaller share of its rows.
@@ -43,12 +44,12 @@ _NATIVE_POWER, _FOREIGN_POWER = 1.1, 2
 _LEAST_GROWTH, _STEP, _LEAP = 1.5, 4, 16
 
 
-def share_of_time(tier: int, n_waiting: int) -> float:
+def share_of_time(tier: str, n_waiting: int) -> float:
     """The share of the time left that the next member's first fold may take.
 
     `n_waiting` counts the members of the tier that have not started, including that one.
     """
-    return 1 / n_waiting if tier == _NEURAL or n_waiting == 1 else _SHARE_OF_A_CHEAP_MEMBER
+    return 1 / n_waiting if tier == "heavy" or n_waiting == 1 else _SHARE_UNLESS_HEAVY
 
 
 def seconds_for_combiner(data: Dataset, n_side_columns: int, time_limit: float | None) -> float:
@@ -58,10 +59,10 @@ def seconds_for_combiner(data: Dataset, n_side_columns: int, time_limit: float |
     return min(seconds, _MOST_SHARE_OF_COMBINER * (time_limit or 0))
 
 
-def _tier(plan: MemberPlan) -> int:
+def _tier(plan: MemberPlan) -> str:
     if plan.startup_seconds or plan.watches_budget:
-        return _NEURAL
-    return _NGRAMS if is_native(plan.estimator) else _FOREIGN
+        return "heavy"
+    return "light" if is_native(plan.estimator) else "foreign"
 
 
 class Scheduler:
@@ -78,10 +79,10 @@ class Scheduler:
         self._has_a_model = False
 
     def tiers(self, plans: list[MemberPlan]) -> list[list[MemberPlan]]:
-        """Cheap members first. With endless time all go together, so that they run in parallel."""
+        """With endless time all the members go together, so that they can run in parallel."""
         if self.budget.is_endless:
             return [plans]
-        return [[p for p in plans if _tier(p) == tier] for tier in sorted(set(map(_tier, plans)))]
+        return [[plan for plan in plans if _tier(plan) == tier] for tier in _TIERS]
 
     def start(self, plans: list[MemberPlan], *, first_folds: bool) -> list[MemberResults]:
         """Do what must come first: any searches, and the `first_folds` if they are asked for.
@@ -95,7 +96,7 @@ class Scheduler:
         if self.search_once:
             members = self._run(members, [[REFIT if plan.refit else 0] for plan in plans])
             members = list(map(self._settled, members))
-        return self._run(members, [[0] * first_folds] * len(members))
+        return self._run(members, [[0]] * len(members)) if first_folds else members
 
     def finish(self, members: list[MemberResults]) -> list[MemberResults]:
         """Do the other rounds, of the members that were neither dropped nor short of time."""
@@ -119,7 +120,8 @@ class Scheduler:
         todo = [(i, n) for i, m in enumerate(members) for n in rounds[i] if n not in m.rounds]
         todo.sort(key=order)
         for plan in (members[place].plan for place, _ in todo):
-            if plan.watches_budget:  # Encoders announce the layers that they can share.
+            # Prepare every encoder before any is fitted, so that they can share frozen layers.
+            if plan.watches_budget:
                 with naming_errors(plan.layout.name):
                     plan.layout.templates[0].source.get()
         tasks = [self._tasks(members[place], number) for place, number in todo]
@@ -156,9 +158,9 @@ class Scheduler:
             for part in nested_of(Estimator, plan.estimator):
                 part._download()
         budget, self.budget = budget.plus(watch.idle_seconds), self.budget.plus(watch.idle_seconds)
-        if plan.watches_budget:
-            member = self._self_paced_fold(member, budget)
-        if not (plan.watches_budget and (member.rounds or self._has_a_model)):
+        fit = self._self_paced_fold if plan.watches_budget else self._growing_fold
+        member = fit(member, budget)
+        if not (member.rounds or self._has_a_model):  # It ran out of time, but a model is needed.
             member = self._growing_fold(member, budget)
         self._has_a_model |= bool(member.rounds)
         return member
@@ -190,7 +192,7 @@ class Scheduler:
                 split = np.sort(train[:size]), np.sort(test[:n_test])
                 tasks = [task.on_its_own_rows() for task in plan.tasks(0, split, may_be_last=True)]
                 cuts = (Cut(size, len(train), "rows", Status.PARTIAL),)  # type: ignore[assignment]
-            # If it watches the budget, no member is fitted yet, so it must ignore the deadline.
+            # One that watches the budget is here only as a last resort, so it must not stop early.
             results = self.runner.run(tasks, ENDLESS if plan.watches_budget else budget)
             trials.append(Round(split, [replace(r, cuts=cuts + r.cuts) for r in results]))
             affordable = _affordable_rows(size, watch.seconds, budget.seconds_left, power)

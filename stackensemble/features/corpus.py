@@ -34,7 +34,7 @@ class Corpus:
         return Corpus, (self.texts, self.store)
 
     def take(self, rows: np.ndarray) -> Corpus:
-        """Some of the texts, for passing use: their features are not kept."""
+        """Some of the texts. Their features are not cached."""
         return Corpus([self.texts[row] for row in rows.tolist()])
 
     @cached_property

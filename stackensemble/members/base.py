@@ -60,7 +60,7 @@ class TextClassifier(Classifier):
         """Give the logits of some rows of the features, in shape (n_rows, n_classes)."""
 
     def _read(self, corpus: Corpus) -> Any:
-        """Give the features of new texts. Override it if they depend on what was learnt."""
+        """Give the features of new texts, for `_score`. A fitted model may need fewer of them."""
         return self._featurise(corpus)
 
     def _check_classes(self, classes: np.ndarray) -> None:
@@ -128,7 +128,7 @@ class TextClassifier(Classifier):
     def _fit_and_score(
         self, features: Any, training: TrainingSet, test: np.ndarray, method: str
     ) -> tuple[Self, np.ndarray, float]:
-        """Train a twin. Give it, its answers for the test rows, and the seconds that those took.
+        """Train a clone. Return the clone, its answers for the test rows, and their time.
 
         The answers have shape (n_test_rows, n_classes), with the classes that it never saw too.
         Rows that the budget leaves no time for get NaN.

@@ -64,7 +64,7 @@ class TrainingSet:
 
     @property
     def uncapped_weights(self) -> np.ndarray:
-        """The same with outliers as they are, for a loss that they cannot take over."""
+        """Like `weights`, but outliers are not lowered. An SVM's loss is robust to them."""
         return self._times_class_weight(self.sample_weight)
 
     @property
