@@ -45,7 +45,7 @@ def with_cell(column, cell):
     "write",
     [
         *(f.format for f in ["{:,.2f}", "${:,.2f}", "{:.2f}%", "{} kg", "Rs. {:,.2f}", "USD {}"]),
-        "R$ {:.2f}".format,
+        *(f.format for f in ["R$ {}", "${}/mo", "Rs.{}", "{}°C", "{} km/h", "{} m²", "~{}"]),
         " {:.6e} ".format,
         european,
         lambda price: f"{european(price)}\xa0€",
@@ -72,7 +72,19 @@ def test_one_word_in_a_column_is_a_missing_cell(column, word):
 
 @pytest.mark.parametrize(
     "form",
-    ["%d %b %Y", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%y", "%B %d, %Y", "%d-%b-%y", "%Y%m%d"],
+    [
+        "%d %b %Y",
+        "%Y/%m/%d",
+        "%d.%m.%Y",
+        "%d/%m/%Y",
+        "%m/%d/%y",
+        "%B %d, %Y",
+        "%d-%b-%y",
+        "%Y%m%d",
+        "%a %d/%m/%Y",
+        "%Y. %m. %d.",
+        "%d.%m.%Y 00:00 Uhr",
+    ],
 )
 def test_written_dates(form):
     written = DAYS.dt.strftime(form)
@@ -98,6 +110,9 @@ def test_times_of_day(form):
         (CODES, CODES.map("0{}".format)),
         (CODES + 4 * 10**18, (CODES + 4 * 10**18).astype(str)),
         (EPOCH, TIMES),
+        (CODES - 2100 + 10**18, (CODES - 2100 + 10**18).astype(str)),
+        (DAYS, DAYS.astype(str).astype("category")),
+        (TOKYO, TOKYO.dt.strftime("%a %b %d %Y %H:%M:%S GMT%z (Japan Standard Time)")),
         (TOKYO, TOKYO.astype(str)),
         (TOKYO, TOKYO.dt.tz_convert("UTC")),
     ],
@@ -120,6 +135,9 @@ def test_times_with_a_zone_keep_their_local_weekday():
         (TOKYO, TIMES, "2025"),
         (DAYS[DAYS.dt.day <= 12].dt.strftime("%d/%m/%Y"), None, r"\d\d/\d\d/202"),
         (DAYS.dt.strftime("%d/%m/%Y"), ["05/31/2024"], "05/31/2024"),
+        (TOKYO.dt.tz_convert("America/New_York").astype(str), ["2024-05-01T12:00Z"], "05-01"),
+        (TIMES.dt.strftime("%H:%M %d/%m/%Y"), None, "/202"),
+        (TIMES.dt.strftime("%d.%m.%Y %H.%M"), None, "202"),
         (PRICES, ["1,234"], "1,234"),
         (PRICES.map(european), ["12.50"], "12.50"),
         (with_cell(PRICES.map("${}".format), "€5"), None, "€5"),
@@ -193,3 +211,26 @@ def test_a_table_that_is_sorted_by_price_still_learns_the_price():
     texts, train, new = Topics(2, 0).words(N), np.sort(prices[:N]), prices[N:]
     model = fitted(texts, train, train > 300)
     assert model.score(pd.DataFrame({"text": "new", "c": new}), new > 300) > 0.97
+
+
+@pytest.mark.parametrize(
+    "name", ["Declined 400{}", "Marketing 202{}", "1{} Pro 2021", "Junior 1-{} yrs"]
+)
+def test_categories_that_look_a_little_like_dates(name):
+    assert_same_partition(levels((CODES % 3).map(name.format))[:, 0], CODES % 3)
+
+
+def test_amounts_that_repeat_or_are_mostly_zero_are_no_ids():
+    for column in (
+        PRICES // 10 * 1,
+        PRICES.where(CODES < 2108, 0).where(FLAGS | (CODES < 2106), 0),
+    ):
+        assert levels(column, [10**6])[0, 0] == levels(column)[:, 0].max()
+
+
+def test_a_column_beyond_its_range_does_not_switch_off_the_others():
+    table = pd.DataFrame({"text": "a", "price": (PRICES * 100).astype(int), "id": np.arange(N) * 3})
+    table = table.assign(text=Topics(2, 0).words(N), views=EPOCH // 60)
+    model = se.make_ensemble(columns="text", features=["price", "id", "views"], mtc="drop")
+    model.fit(table, PRICES > 2500)
+    assert model.score(table.assign(text="new", id=10**6, views=None), PRICES > 2500) > 0.95

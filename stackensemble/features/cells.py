@@ -32,10 +32,14 @@ _LARGEST_EXACT = 2**53
 _ROWS_OF_A_CODE = 10
 #: So few numbers each get a level of their own anyway.
 _FEW_NUMBERS = 8
+#: A part of a number, a date or a time; and not of an IP address.
+_MEASURED = re.compile(r"^(?!(?:\d+\.){3}\d+$).*\d[.,:/]\d|^\d{8}T\d{6}")
 _has_digit = re.compile(r"\d").search
 
 
-def detect_kinds(cells: pd.Index, counts: np.ndarray) -> tuple[tuple[str, ...], Format]:
+def detect_kinds(
+    cells: pd.Index, counts: np.ndarray, *, is_categorical: bool
+) -> tuple[tuple[str, ...], Format]:
     """The `SideColumn.kind` of each view of a column, and its format. `counts` is by cell."""
     if isinstance(cells, pd.DatetimeIndex):
         return ("time", *CYCLES), DateFormat.detect(cells)
@@ -47,11 +51,13 @@ def detect_kinds(cells: pd.Index, counts: np.ndarray) -> tuple[tuple[str, ...], 
             return ("boolean",), None
     is_text = np.array([isinstance(cell, str) for cell in cells], dtype=bool)
     is_word = np.array([isinstance(c, str) and not _has_digit(c) for c in cells], dtype=bool)
-    if isinstance(cells, pd.CategoricalIndex) or is_word.sum() >= (~is_word).sum():
+    if is_word.sum() >= (~is_word).sum():
         return ("category",), None
     enough = MOST_CELLS * counts[~is_word].sum()
     if counts[list(map(looks_like_a_date, cells))].sum() >= enough:
         return ("time", *CYCLES), DateFormat.detect(cells)
+    if is_categorical:
+        return ("category",), None
 
     written = NumberFormat.detect(cells[is_text & ~is_word].tolist())
     numbers = _numbers(cells, written)
@@ -60,6 +66,14 @@ def detect_kinds(cells: pd.Index, counts: np.ndarray) -> tuple[tuple[str, ...], 
         isinstance(cell, str) and written.conflicts_with(cell) for cell in cells[is_unread]
     ]
     if counts[~is_unread].sum() + counts[is_unread][conflicts].sum() < enough:
+        # As categories, cells that never recur would be of no use.
+        unknown = [
+            cell for cell in cells[is_text & is_unread & (counts == 1)] if _MEASURED.search(cell)
+        ]
+        if len(unknown) > counts.sum() / 2:
+            raise ValueError(
+                f"{unknown[0]!r} is in no known format. Convert it to numbers or dates."
+            )
         return ("category",), None
     if len(symbols := currencies("".join(cells[is_text]))) > 1:
         examples = [next(c for c in cells[is_text] if symbol in c) for symbol in sorted(symbols)]
@@ -68,7 +82,8 @@ def detect_kinds(cells: pd.Index, counts: np.ndarray) -> tuple[tuple[str, ...], 
     is_whole = not (numbers % 1).any()
     is_long = np.abs(numbers).max(initial=0) > _LARGEST_EXACT
     # Nanoseconds since 1970 are as long, but they are whole seconds or they seldom recur.
-    if is_long and (numbers % 10**9).any() and 2 * len(cells) < counts.sum():
+    are_seconds = not (numbers % 10**9).any() and len(set(numbers)) == len(numbers)
+    if is_long and not are_seconds and 2 * len(cells) < counts.sum():
         return ("code",), written
     recur = is_whole and len(cells) * _ROWS_OF_A_CODE < counts.sum()
     if recur and len(cells) <= _FEW_NUMBERS:

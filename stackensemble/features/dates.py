@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from .._core.persistence import Record
+from .numbers import MOST_CELLS
 
 #: The `timezone` of a column whose cells have several offsets. Each keeps its own clock.
 LOCAL = "local"
@@ -16,10 +17,18 @@ LOCAL = "local"
 _YEAR_FIRST = re.compile(r"(\d{4})([-/.])(\d\d?)\2(\d\d?)(?=$|[ T])|\d{4}[-/](?:0\d|1[0-2])$")
 _YEAR_LAST = re.compile(r"(?!\d\.\d\d?\.\d\d$)(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?=$|[ T,])")
 _COMPACT = re.compile(r"((?:19|20)\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(?:\.0)?")
-_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
-_NAMED = re.compile(rf"(?=.*\b(?:{_MONTHS}))(?=.*(?:\d{{4}}|\d\D+\d))", re.IGNORECASE)
-_NAMED_IN_ANY_LANGUAGE = re.compile(r"\d\d?\.? (?:de )?[^\W\d]{3,}\.? (?:de )?(?:19|20)\d\d\b")
-_EAST_ASIAN = re.compile(r"(\d{4}) ?[年년] ?(\d\d?) ?[月월] ?(\d\d?) ?[日일]")
+_MONTHS = (
+    "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?"
+    "|nov(ember)?|dec(ember)?"
+)
+_NAMED = re.compile(rf"(?=.*\b(?:{_MONTHS})(?![a-z]))(?=.*(?:\d{{4}}|\d\D+\d))", re.IGNORECASE)
+_FOREIGN_MONTH = r"[^\0-\x7f]|ene|gen|jan|f[eé]|m[aäe]|a[bvpgou]|ju|giu|lug|se|o[cktu]|nov|d[eéi]"
+_NAMED_IN_ANY_LANGUAGE = re.compile(
+    rf"\d\d?\.? (?:de )?(?:{_FOREIGN_MONTH})[^\W\d]*\.? (?:de )?(?:19|20)\d\d\b", re.IGNORECASE
+)
+#: What adds nothing to a date: a weekday before it, and "Uhr" or a zone's name after it.
+_EXTRAS = re.compile(r"^(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? | (?:Uhr|\(.*\))$")
+_EAST_ASIAN = re.compile(r"(\d{4})(?: ?[年년] ?|\. )(\d\d?) ?[月월.] ?(\d\d?) ?[日일.]")
 _ZONE = re.compile(
     r"(:\d\d(?:\.\d+)?) ?(?:(Z|UTC|GMT)?([+-])(\d\d):?(\d\d)?|(Z|UTC|GMT)|[A-Z]{3,4})(?!\S)"
 )
@@ -37,17 +46,18 @@ class DateFormat(Record, tag="date format"):
         Whether 05/01/2024 is in January. None if the training rows did not show it.
     timezone : str or None
         The name of the zone in which times are read, `LOCAL`, or None if they had no zone.
+    has_utc : bool
+        With `LOCAL`, whether some were in UTC. If not, a new one in UTC has lost its local time.
     """
 
     day_first: bool | None = None
     timezone: str | None = None
+    has_utc: bool = False
 
     @classmethod
     def detect(cls, cells: pd.Index) -> Self:
         """From a column's distinct cells."""
-        texts = (
-            [cell.strip() for cell in cells if isinstance(cell, str)] if _is_mixed(cells) else []
-        )
+        texts = list(map(_plain, cells)) if _is_mixed(cells) else []
         matches = list(filter(None, map(_YEAR_LAST.match, texts)))
         days_first, days_second = (sum(int(m[place]) > 12 for m in matches) for place in (1, 3))
         day_first = days_first >= days_second if days_first or days_second else None
@@ -60,24 +70,28 @@ class DateFormat(Record, tag="date format"):
         offsets = offsets[clocks.notna()].unique()
         if offsets.isna().all():
             return cls(day_first, None)
-        return cls(day_first, str(datetime.timezone(offsets[0])) if len(offsets) == 1 else LOCAL)
+        if len(offsets) == 1:
+            return cls(day_first, str(datetime.timezone(offsets[0])))
+        return cls(day_first, LOCAL, has_utc=pd.Timedelta(0) in offsets)
 
     def read(self, cells: pd.Index) -> pd.DatetimeIndex:
         """Local times, without a zone. What is no date is NaT."""
         clocks, offsets = self._clocks_and_offsets(cells)
-        if self.timezone == LOCAL:
-            return clocks
         no_offset = pd.Timedelta(0)
-        if self.timezone in (None, "UTC"):
+        if self.timezone == LOCAL:
+            doubtful = (offsets == no_offset) & (not self.has_utc)
+        elif self.timezone in (None, "UTC"):
             doubtful = (offsets.fillna(no_offset) != no_offset) & (self.timezone is None)
         else:
             doubtful = offsets.isna() & clocks.notna()
         if doubtful.any():
-            was = f"in {self.timezone}" if self.timezone else "without a zone"
+            was = f"in {self.timezone} time" if self.timezone else "without a zone"
             raise ValueError(
                 f"its times were {was} in fit, so the local time of {cells[doubtful][0]!r} is "
                 "not known. Pass them as they were then, with .dt.tz_localize or .dt.tz_convert."
             )
+        if self.timezone == LOCAL:
+            return clocks
         instants = (clocks - offsets.fillna(no_offset)).tz_localize("UTC")
         return instants.tz_convert(self.timezone or "UTC").tz_localize(None)
 
@@ -94,9 +108,12 @@ class DateFormat(Record, tag="date format"):
         if (left := times.isna() & texts.notna()).any():
             found = pd.to_datetime(texts[left], format="mixed", errors="coerce", utc=True)
             times[left] = found.dt.tz_localize(None).dt.as_unit("us")
-        for text in texts[times.isna() & texts.notna()]:
+        unread = texts[times.isna() & texts.notna()]
+        for text in unread:
             if _NAMED_IN_ANY_LANGUAGE.match(text):
                 raise ValueError(f"the month of {text!r} is not in English. {_CONVERT}")
+        if len(unread) > max(1, (1 - MOST_CELLS) * len(texts)):  # A few are typing errors.
+            raise ValueError(f"the format of {unread.iloc[0]!r} is not known. {_CONVERT}")
         return pd.DatetimeIndex(times), pd.to_timedelta([minutes for _, minutes in parts], "min")
 
     def _split(self, cell: Any) -> tuple[str | None, float]:
@@ -109,7 +126,7 @@ class DateFormat(Record, tag="date format"):
             if not (units := units_a_second(cell)):
                 raise ValueError(f"{cell!r} is neither a date nor seconds since 1970. {_CONVERT}")
             return pd.Timestamp(cell / units, unit="s").isoformat(), 0
-        text, minutes = _EAST_ASIAN.sub(r"\1-\2-\3", " ".join(str(cell).split())), np.nan
+        text, minutes = _plain(cell), np.nan
         if not looks_like_a_date(text):
             return None, minutes
         if zone := _ZONE.search(text):
@@ -138,15 +155,19 @@ class DateFormat(Record, tag="date format"):
 _CONVERT = "Convert the column with pd.to_datetime."
 
 
+def _plain(cell: Any) -> str:
+    return _EAST_ASIAN.sub(r"\1-\2-\3", _EXTRAS.sub("", " ".join(str(cell).split())))
+
+
 def looks_like_a_date(cell: Any) -> bool:
     if _COMPACT.fullmatch(str(cell).strip()):  # pandas loads 20240531 as a number.
         return True
     if not isinstance(cell, str):
         return isinstance(cell, datetime.date | np.datetime64)
-    if match := _YEAR_LAST.match(text := cell.strip()):
+    if match := _YEAR_LAST.match(text := _plain(cell)):
         low, high = sorted([int(match[1]), int(match[3])])
         return 0 < low <= 12 and high <= 31
-    return any(p.match(text) for p in (_YEAR_FIRST, _NAMED, _NAMED_IN_ANY_LANGUAGE, _EAST_ASIAN))
+    return any(p.match(text) for p in (_YEAR_FIRST, _NAMED, _NAMED_IN_ANY_LANGUAGE))
 
 
 def units_a_second(number: float) -> int | None:

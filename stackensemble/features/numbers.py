@@ -20,8 +20,9 @@ _CLOCK = re.compile(
     r"(-?\d+ days?,? \+?)?(\d{1,3}:[0-5]\d)(:[0-5]\d(?:\.\d+)?)? ?([ap]\.?m\.?)?", re.I
 )
 _SIGNS = str.maketrans("−٫٬", "-.,")  # The minus sign, and the two Arabic separators.
-# A word before the number needs a space, or it is more likely a code such as A12.
-_UNIT = re.compile(r"^[^\W\d]+\.?(?= )|(?<=[\d ])[^\W\d]+\.?$")
+# A word before the number needs a space or a full stop, or it is more likely a code such as A12.
+_UNIT = re.compile(r"^[^\W\d]+(?:\.|(?= ))|(?<=[\d ])(?![eE][+-]?\d)[°/]?[^\W\d]\S*$")
+_ROUGHLY = re.compile(r"^[<>~≈≤≥]=? ?|(?<=\d)\+$")
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ def _without_symbols(text: str) -> str:
     text = unicodedata.normalize("NFKC", text).translate(_SIGNS)
     for symbol in {"%", *currencies(text)}:
         text = text.replace(symbol, " ")
-    return " ".join(text.split())
+    return _ROUGHLY.sub("", " ".join(text.split()))
 
 
 def _bare(text: str, unit: str) -> str:

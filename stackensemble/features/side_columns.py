@@ -31,9 +31,11 @@ _LEAST_SHARE_MISSING = 0.02
 _ROWS_TO_WARN = 100
 #: A column runs one way if this share of its steps from row to row do.
 _MOST_STEPS = 0.85
-#: Shuffled ids: this share of them differ, and they fill at least this share of their range.
+#: This share of ids differ. If shuffled, they also fill at least this share of their range.
 _DISTINCT_IDS, _DENSITY_OF_IDS = 0.9, 1 / 3
 _FEWEST_ROWS_OF_AN_ID = 10
+#: Up to this many ids and dates can each be left out without the others.
+_MOST_SINGLE_COLUMNS = 6
 
 
 @dataclass(frozen=True)
@@ -94,13 +96,12 @@ class SideColumn(Record, tag="side column"):
         column = replace(self, levels=(edges[1:] + edges[:-1]) / 2)
         if len(distinct) < 2 or not (is_fine or self.kind == "time"):
             return column
-        steps, is_whole = np.diff(known), not (distinct % 1).any()
-        runs_one_way = max((steps >= 0).mean(), (steps <= 0).mean()) >= _MOST_STEPS
-        # Shuffled ids fill their range, yet never repeat as measurements would.
-        is_dense = is_whole and len(distinct) >= _DISTINCT_IDS * len(
-            known
-        ) >= _DENSITY_OF_IDS * np.ptp(distinct)
-        if not (self.kind == "time" or is_whole or runs_one_way):
+        rises = np.diff(known)[np.diff(known) != 0] > 0
+        runs_one_way = max(rises.mean(), 1 - rises.mean()) >= _MOST_STEPS
+        # Ids seldom repeat, as measurements would. Shuffled ones also fill their range.
+        may_be_id = not (distinct % 1).any() and len(distinct) >= _DISTINCT_IDS * len(known)
+        is_dense = may_be_id and _DISTINCT_IDS * len(known) >= _DENSITY_OF_IDS * np.ptp(distinct)
+        if not (self.kind == "time" or may_be_id or runs_one_way):
             return column
         return replace(
             column,
@@ -145,6 +146,8 @@ class _Cells:
 
     def __init__(self, column: pd.Series) -> None:
         self.codes, self.distinct = pd.factorize(column)
+        if isinstance(self.distinct, pd.CategoricalIndex):
+            self.distinct = pd.Index(self.distinct.tolist())
         if self.distinct.dtype.kind == "O":
             is_kept = np.array(
                 [not isinstance(c, str) or bool(c.strip()) for c in self.distinct], bool
@@ -167,7 +170,9 @@ def fit_side_columns(X: Any, names: list[Any]) -> list[SideColumn]:
         with _naming(name):
             cells = _Cells(column)
             counts = np.bincount(cells.codes + 1, minlength=len(cells.distinct) + 1)[1:]
-            kinds, written = detect_kinds(cells.distinct, counts)
+            kinds, written = detect_kinds(
+                cells.distinct, counts, is_categorical=column.dtype == "category"
+            )
             for view in (SideColumn(name, kind, written, np.empty(0)) for kind in kinds):
                 values, is_missing = view.read(cells)
                 if view.kind == "number" and _only_counts_rows(column, values[~is_missing]):
@@ -211,13 +216,15 @@ def hash_measurements(X: Any, columns: list[SideColumn]) -> np.ndarray | None:
 
 
 def columns_to_do_without(columns: list[SideColumn]) -> list[list[int]]:
-    """Growing sets of the columns in which a new row may be `BEYOND`, the likeliest first."""
+    """Sets of columns in which a new row may be `BEYOND`. A row takes the first that fits."""
     bounded = [number for number, column in enumerate(columns) if column.bounds]
     times = [number for number in bounded if columns[number].kind == "time"]
     clocks = [number for number in bounded if columns[number].is_clock]
-    return [
-        list(numbers) for numbers in dict.fromkeys(map(tuple, (times, clocks, bounded))) if numbers
-    ]
+    # Each set costs a fit of the combiner, so not every subset is there.
+    singles = [[number] for number in clocks[:_MOST_SINGLE_COLUMNS]]
+    others = [sorted({*clocks, number}) for number in bounded[:_MOST_SINGLE_COLUMNS]]
+    sets = dict.fromkeys(map(tuple, [*singles, times, clocks, *others, bounded]))
+    return [list(numbers) for numbers in sets if numbers]
 
 
 def _columns(X: Any, names: list[Any]) -> dict[Any, pd.Series]:
