@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -42,6 +43,7 @@ from ._core.validation import (
 )
 from ._reuse.store import Store
 from .ensemble._dataset import Dataset, RelabelledSplits
+from .ensemble._frozen import are_most_rows, is_frozen, seen_rows, thawed
 from .ensemble._wrapping import Wrapper, model_has
 from .ensemble.stacking import StackingXGBClassifier
 from .features.copies import main_text
@@ -256,9 +258,18 @@ class _Distillation:
                 is_new = ~column.duplicated() & (column != "")
                 self.unlabelled = self.unlabelled[is_new.to_numpy()[self.unlabelled]]
 
+    @cached_property
+    def fold_teacher(self) -> Any:
+        """A frozen teacher that has seen the labelled rows would leak their labels."""
+        teacher, data = self.teacher, self.data
+        has_seen = is_frozen(teacher) and are_most_rows(seen_rows(teacher, data.X, data), data)
+        return thawed(teacher) if has_seen else teacher
+
     def pseudo_label(self, train: np.ndarray, test: np.ndarray) -> np.ndarray:
         """A new teacher's `Target.values` for the unlabelled rows, and then for the test rows."""
-        teacher = self.data.fit_rows(self.teacher, self.X, train)
+        teacher = self.data.fit_rows(
+            self.fold_teacher if len(test) else self.teacher, self.X, train
+        )
         return self.predict(teacher, np.append(self.unlabelled, test))
 
     def predict(self, model: Any, rows: np.ndarray) -> np.ndarray:

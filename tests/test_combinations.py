@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import (
     average_precision_score,
@@ -145,6 +146,7 @@ def test_a_subset_that_never_saw_a_class_does_not_vote_against_it():
     rare = [f"{TOPICS.text(0)} urgent recall notice" for _ in range(23)]
     bag = se.SubsetBaggingWrapper(se.MicroTCClassifier(), 4)
     assert bag.fit([*TEXTS, *rare[:3]], [*LABELS, 9, 9, 9]).score(rare[3:], [9] * 20) > 0.7
+    assert sum(9 in model.classes_ for model in bag.estimators_) == 1
 
 
 def test_xgboost_without_a_middle_class():
@@ -220,3 +222,16 @@ def test_plots_show_odd_names_as_they_are():
     )
     axes.figure.canvas.draw()
     plt.close("all")
+
+
+def test_the_reject_option_with_a_missing_label_and_a_class_of_no_weight():
+    router = se.RejectOptionClassifier(se.NBSVMClassifier(), 0.7, reject_label=pd.NA)
+    chances = router.fit(TEXTS, LABELS, sample_weight=LABELS != 1).predict_proba(TEST)
+    assert not chances[:, 1].any()
+    assert np.mean(chances[Y_TEST == 3].argmax(axis=1) == 3) > 0.7
+
+
+def test_a_frozen_member_that_has_searched_is_left_as_it_is():
+    frozen = FrozenEstimator(se.MicroTCClassifier(n_trials=2, cv=2).fit(TEST[:99], Y_TEST[:99]))
+    stack = se.StackingXGBClassifier([("old", frozen)], search_once=True).fit(TEXTS, LABELS)
+    np.testing.assert_allclose(stack.transform(TEST), frozen.decision_function(TEST))

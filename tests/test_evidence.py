@@ -5,10 +5,12 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import recall_score
+from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 from sklearn.utils.class_weight import compute_sample_weight
@@ -188,3 +190,35 @@ def test_a_better_frozen_model_is_believed_on_rows_that_it_has_not_seen():
     with pytest.warns(UserWarning, match="If they were a part of its training rows"):
         stack = se.StackingXGBClassifier([("old", FrozenEstimator(expert))]).fit(texts, labels)
     assert stack.leaderboard().score["old"] > 0.85
+
+
+@pytest.mark.filterwarnings("ignore:.*every text that was not repeated")
+@pytest.mark.parametrize("kind", ["preset", "final estimator", "no stack"])
+def test_names_are_remembered_where_members_read_a_frame(kind):
+    topics = Topics(4, 0)
+    rows, labels = topics.generator.integers(100, size=1000), topics.generator.integers(4, size=100)
+    table = pd.DataFrame({"t": np.array(topics.words(100))[rows], "x": np.linspace(0, 1, 1000)})
+    numbers = make_pipeline(make_column_transformer(("passthrough", ["x"])), LogisticRegression())
+    model = make_pipeline(se.TextNormalizer(columns="t"), se.NBSVMClassifier())
+    if kind == "preset":
+        model = preset(columns="t")
+        model[-1].estimators += [("x", numbers)]
+    elif kind == "final estimator":
+        model = se.StackingXGBClassifier(
+            [("t", model), ("x", numbers)], final_estimator=LogisticRegression()
+        )
+    router = se.RejectOptionClassifier(model, 0.9).fit(table, labels[rows])
+    assert router.score(table.assign(x=0.5), labels[rows]) > 0.97
+
+
+def test_a_frozen_teacher_is_not_scored_on_its_own_rows():
+    teacher = FrozenEstimator(se.NBSVMClassifier().fit(TRAIN, Y))
+    model = se.DistilledClassifier(teacher, se.NBSVMClassifier()).fit(TRAIN, Y, TEST[:200])
+    assert model.scores_["teacher"] == pytest.approx(teacher.score(TEST, Y_TEST), abs=0.05)
+
+
+def test_duplicates_do_not_cross_the_users_own_splits():
+    stack = se.StackingXGBClassifier(
+        [("nb", se.NBSVMClassifier())], cv=KFold(3, shuffle=True, random_state=0)
+    )
+    assert stack.fit(np.tile(TRAIN, 3), np.tile(Y, 3)).leaderboard().score["stack"] < 0.78

@@ -16,7 +16,7 @@ from stackensemble._core.evidence import Evidence
 from stackensemble._core.target import Target
 from stackensemble._reuse import fingerprint, store
 from stackensemble.combining import combiner, decision_rule, side_effects, trees
-from stackensemble.combining.blend import _shares_by_skill
+from stackensemble.combining.blend import Blend, _shares_by_skill
 from stackensemble.combining.label_counts import LabelCounts
 from stackensemble.ensemble import _runner
 from stackensemble.ensemble._confidence import Confidences, assured_threshold
@@ -231,3 +231,31 @@ def test_without_the_date_the_other_columns_are_validated_on_later_rows():
     side = np.tile(np.arange(1, 101), (4, 1)).T
     _, folds = params.usable_side(side, np.arange(100) % 5)
     assert folds.tolist() == np.arange(5)[::-1].repeat(20).tolist()
+
+
+def test_a_row_that_is_tested_twice_gets_the_mean():
+    features, y = sample(0, 60, 0.5)
+    splits = [(range(30), range(30, 60)), (range(30), range(45, 60))]
+    scores = Stack(columns(0), cv=splits).fit(features, y)._held_out_.scores["m0"][0]
+    np.testing.assert_allclose(scores[:, 1] - scores[:, 0], features[30:, 0], rtol=1e-6)
+
+
+def test_a_class_that_cannot_be_held_out_does_not_lower_the_leaderboard():
+    texts, labels = Topics(8, 0).sample([60] * 2 + [1] * 6)
+    assert (
+        Stack([("nb", se.NBSVMClassifier())]).fit(texts, labels).leaderboard().score["stack"] > 0.8
+    )
+
+
+def test_on_a_few_rows_a_member_keeps_its_prior_weight_however_it_scores():
+    target = Target(np.arange(2), np.arange(10) % 2)
+    blend = Blend.fit(-1.0 * target.indicator()[None], target, np.ones(10), np.ones(1), False)
+    assert blend.weights[0] >= 1
+
+
+def test_the_weights_behind_a_models_name_are_a_part_of_the_key(monkeypatch):
+    keys = set()
+    for weights in ("old", "old", "new"):
+        monkeypatch.setattr(se.BertEmbedder, "external_state", lambda _, state=weights: state)
+        keys.add(fingerprint.settings_digest(se.BertEmbedder("someone/model")))
+    assert len(keys) == 2

@@ -1,9 +1,10 @@
 """All that a stack learns above its members: its combiners, and its memory of repeated texts."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from .._core.budget import Budget
 from .._core.persistence import Record
@@ -28,27 +29,37 @@ class Branch(Record, tag="branch"):
     repeated: Answers | None = None
 
 
+class TextKeys(NamedTuple):
+    """Each training row's hash; the `columns` hashed; and the members that read nothing else."""
+
+    keys: np.ndarray
+    columns: list[Any]
+    readers: list[str]
+
+
 @dataclass(frozen=True)
 class Memory(Record, tag="repeated texts"):
     """The texts that were repeated in the training rows.
 
     The refitted members have seen them, so their scores would count the same labels again.
     Their held-out `scores` are used instead: a text's are in the row `score_rows[place]`, or that
-    is -1 if it was never held out.
+    is -1 if it was never held out. Members that read more than the text keep their own scores.
+    `columns` is as for `text_keys`.
     """
 
     labels: LabelCounts
     scores: Scores
     score_rows: np.ndarray
+    columns: list[Any]
 
     def as_held_out(self, scores: Scores, places: np.ndarray) -> Scores:
         """The scores of some rows, given their texts' places in `labels`, or -1."""
         rows = np.where(places < 0, -1, self.score_rows[places])
-        replaced = {name: own.copy() for name, own in scores.items()}
+        replaced = {name: scores[name].copy() for name in self.scores}
         for name, own in replaced.items():
             stored = self.scores[name][:, rows[rows >= 0]]
             own[:, rows >= 0] = np.where(np.isnan(stored), own[:, rows >= 0], stored)
-        return replaced
+        return scores | replaced
 
 
 @dataclass(frozen=True)
@@ -119,23 +130,30 @@ class MetaLearner(Record, tag="meta-learner"):
         self,
         labels: LabelCounts,
         left_out: LeftOut,
-        keys: np.ndarray,
+        texts: TextKeys,
         side: np.ndarray,
         held: OutOfFold,
         params: CombinerParams,
         budget: Budget,
     ) -> Self:
-        """With a memory of the repeated texts. `keys` and `side` are of all the training rows."""
+        """With a memory of the repeated texts. `side` has a row for each training row."""
         main = self.branches[0].combiner
         held = held.of(main.methods)
-        places = labels.texts.find(keys[held.positions])
-        rows = np.flatnonzero((places >= 0) & held.informative & held.scored_by(main.first_members))
-        rows = rows[np.unique(places[rows], return_index=True)[1]]
+        places = labels.texts.find(texts.keys[held.positions])
+        usable = np.flatnonzero(
+            (places >= 0) & held.informative & held.scored_by(main.first_members)
+        )
+        rows = usable[np.unique(places[usable], return_index=True)[1]]
         score_rows = np.full(len(labels.texts), -1, dtype=np.int32)
         score_rows[places[rows]] = np.arange(len(rows))
-        memory = Memory(labels, {name: s[:, rows] for name, s in held.scores.items()}, score_rows)
+        scores = {name: s[:, rows] for name, s in held.scores.items() if name in texts.readers}
+        memory = Memory(labels, scores, score_rows, texts.columns)
 
-        held_rows = np.append(rows, -1)[score_rows[left_out.places]]
+        # A left-out row takes its own held-out scores, or else those of another row of its text.
+        own = np.append(usable, -1)[
+            pd.Index(np.asarray(held.positions)[usable]).get_indexer(left_out.rows)
+        ]
+        held_rows = np.where(own >= 0, own, np.append(rows, -1)[score_rows[left_out.places]])
         branches = [
             _with_repeat_rule(b, left_out, side[left_out.rows], held, held_rows, params, budget)
             for b in self.branches

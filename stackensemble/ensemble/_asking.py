@@ -9,6 +9,8 @@ from .._core.foreign import class_scores, naming_errors
 from .._core.target import Target
 from .._core.validation import CHUNK_ROWS, check_rows, row_chunks, text_columns
 from .._reuse.store import Store
+from ..features.subwords import word_keys
+from ..features.text_keys import text_keys
 from ..members.base import is_native, score_texts
 from ..text.tidying import check_texts
 from ._dataset import input_for
@@ -37,6 +39,9 @@ class Batch:
         if column not in self._texts:
             self._texts[column] = check_texts(self.X if column is None else self.X[column])
         return self._texts[column]
+
+    def keys(self, columns: list[Any]) -> np.ndarray:
+        return text_keys(self.X, columns) if columns else word_keys(self.texts())
 
     def scores(self, questions: Sequence[Question]) -> list[np.ndarray]:
         """For each question, an array of shape (n_rows, n_classes)."""

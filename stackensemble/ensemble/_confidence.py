@@ -9,7 +9,7 @@ from scipy import special
 from .._core.evidence import Evidence
 from .._core.persistence import Record
 from .._core.target import Target
-from .._core.validation import check_rows, is_frame, join_columns, read_texts
+from .._core.validation import check_rows
 from ..combining.label_counts import LabelCounts, PriorRows
 from ..features.text_keys import text_keys
 from ._dataset import Dataset
@@ -58,22 +58,24 @@ class RepeatedTexts(Record, tag="repeated texts of a router"):
     prior_rows : pair of float, or None
         How many rows those shares count for, beside a text's own labels. None if the model's
         own confidence is used instead.
+    reads_only_text : bool
+        If not, other columns may explain why a text's labels differ, so it is treated as new.
     """
 
     labels: LabelCounts
     columns: list[Any]
     shares: np.ndarray
     prior_rows: PriorRows | None
+    reads_only_text: bool
 
     @classmethod
     def fit(
-        cls, data: Dataset, columns: list[Any], *, trusts_model: bool
+        cls, data: Dataset, *, trusts_model: bool
     ) -> tuple[Self, Confidences] | tuple[None, None]:
         """Also give what the counts would answer for each of their rows, if it were left out."""
-        has_columns = is_frame(data.X) and columns and set(columns) <= set(data.X.columns)
-        if not (data.models_read_only_text or (has_columns and trusts_model)):
+        if data.keys is None:
             return None, None
-        labels, left_out = LabelCounts.fit(_keys(data.X, columns), data.target, data.evidence)
+        labels, left_out = LabelCounts.fit(data.keys, data.target, data.evidence)
         if labels is None or left_out is None:
             return None, None
         totals = left_out.target.counts(left_out.evidence.weights) + 1
@@ -81,7 +83,13 @@ class RepeatedTexts(Record, tag="repeated texts of a router"):
         prior_rows = left_out.best_prior_rows(shares)
         chances = left_out.counts.posterior(shares, prior_rows)
         held = Confidences.of(chances, chances.argmax(axis=1), left_out.target, left_out.evidence)
-        return cls(labels, columns, shares, None if trusts_model else prior_rows), held
+        return cls(
+            labels,
+            data.key_columns,
+            shares,
+            None if trusts_model else prior_rows,
+            data.models_read_only_text,
+        ), held
 
     def confidence(
         self, X: Any, said: np.ndarray, own: np.ndarray
@@ -90,16 +98,11 @@ class RepeatedTexts(Record, tag="repeated texts of a router"):
 
         `own` is the model's confidence, for all the rows.
         """
-        places = self.labels.texts.find(_keys(check_rows(X), self.columns))
+        places = self.labels.texts.find(text_keys(check_rows(X), self.columns))
         rows = np.flatnonzero(places >= 0)
         if self.prior_rows is None or not len(rows):
             return rows, own[rows]
         counts = self.labels.counts(places[rows], len(self.shares))
         chances = counts.posterior(self.shares, self.prior_rows)
-        return rows, chances[np.arange(len(rows)), said[rows]]
-
-
-def _keys(X: Any, columns: list[Any]) -> np.ndarray:
-    if is_frame(X) and columns and set(columns) <= set(X.columns):
-        X = join_columns([read_texts(X[name]) for name in columns])
-    return text_keys(X)
+        kept = counts.is_unanimous | self.reads_only_text
+        return rows[kept], chances[np.flatnonzero(kept), said[rows[kept]]]

@@ -23,6 +23,7 @@ from .._core.validation import (
     check_column,
     check_groups,
     check_rows,
+    is_frame,
     n_rows,
     read_texts,
     take,
@@ -31,9 +32,9 @@ from .._core.validation import (
 from .._core.weights import check_weights, relative_weights
 from .._reuse.fingerprint import digest, names_files
 from .._reuse.store import Store
-from ..features.copies import find_evidence, find_evidence_in
+from ..features.copies import find_evidence, find_evidence_in, prose_columns
 from ..features.corpus import Corpus
-from ..features.text_keys import fingerprints
+from ..features.text_keys import fingerprints, text_keys
 from ..members.training_set import TrainingSet
 from ..text.tidying import check_texts
 
@@ -133,15 +134,33 @@ class Dataset:
 
     @cached_property
     def models_read_only_text(self) -> bool:
-        if text_columns(self.X):
-            return not any(map(_reads_other_columns, self._models))
-        return self._is_text
+        return all(map(self.reads_only_text, self._models))
 
     @cached_property
     def evidence(self) -> Evidence:
         if self.models_read_only_text:
             return find_evidence(self.corpus(), self.all, self.target, self.groups, self.weights)
         return find_evidence_in(self.X, self.target, self.groups, self.weights, self.store)
+
+    def reads_only_text(self, estimator: Any) -> bool:
+        return not _reads_other_columns(estimator) if text_columns(self.X) else self._is_text
+
+    @cached_property
+    def key_columns(self) -> list[Any]:
+        """The columns by which a text is known again, where X is a frame without marked text."""
+        if self._is_text or not is_frame(self.X):
+            return []
+        names = list(self.X.columns)
+        chosen = [name for name in named_columns(self._models, "columns") if name in names]
+        chosen = chosen or [names[place] for place in prose_columns(self.X)]
+        return [name for name in chosen if all(map(pd.api.types.is_scalar, self.X[name]))]
+
+    @cached_property
+    def keys(self) -> np.ndarray | None:
+        """The hash of each row's text, if it has one. Shape (n_rows,)."""
+        if self._is_text:
+            return self.corpus().keys
+        return text_keys(self.X, self.key_columns) if self.key_columns else None
 
     def fingerprints(self) -> np.ndarray | None:
         """Of the texts that are trained on."""

@@ -14,6 +14,7 @@ from .._reuse.fingerprint import digest, settings_digest
 from ..members._search import SearchingClassifier
 from ..members.base import is_native
 from ._dataset import Dataset, input_for
+from ._frozen import is_frozen
 from ._tasks import Features, FitResult, FitTask
 
 
@@ -66,7 +67,7 @@ class Template:
             if isinstance(part, SearchingClassifier)
             for name, value in part.settled_params().items()
         }
-        if not found:
+        if not found or is_frozen(self.estimator):
             return self
         return replace(self, estimator=clone_member(self.estimator).set_params(**found))
 

@@ -6,11 +6,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from scipy import special
+from sklearn.utils.metaestimators import available_if
 
-from .._core.base import align, atomic, draw_seed, named_columns
+from .._core.base import align, atomic, draw_seed
 from .._core.foreign import (
     best_scores,
     check_takes_weights,
+    class_scores,
     end_of_pipelines,
     predicted_values,
     refuse_regressor,
@@ -23,7 +25,7 @@ from .._reuse.store import Store
 from ._confidence import Confidences, RepeatedTexts, assured_threshold
 from ._dataset import Dataset
 from ._frozen import are_most_rows, innermost, is_frozen, seen_rows, thawed
-from ._wrapping import Wrapper
+from ._wrapping import Wrapper, model_has
 from .stacking import StackingXGBClassifier
 
 #: A model of all the rows has logits about so much larger than a fold's. It is seldom better by
@@ -121,7 +123,7 @@ class RejectOptionClassifier(Wrapper):
             raise ValueError("RejectOptionClassifier needs one label for each row, and y has tags.")
         if not any(hasattr(self.estimator, m) for m in ("predict_proba", "decision_function")):
             raise ValueError("'estimator' has neither predict_proba nor decision_function.")
-        if self.reject_label in data.target.classes.tolist():
+        if not pd.isna(self.reject_label) and self.reject_label in data.target.classes.tolist():
             raise ValueError(
                 f"The 'reject_label' {self.reject_label!r} is also a class in y, so an answer "
                 "could not be told from a rejection. Choose another 'reject_label'."
@@ -179,8 +181,7 @@ class RejectOptionClassifier(Wrapper):
     def _fit_repeated(self, data: Dataset, stack: Any) -> None:
         """A stack's probabilities hold for repeated texts. For others, their labels are counted."""
         answers = stack and stack._reported_branch.repeated
-        columns = named_columns(self.estimator, "columns")
-        self._repeated_, held = RepeatedTexts.fit(data, columns, trusts_model=bool(answers))
+        self._repeated_, held = RepeatedTexts.fit(data, trusts_model=bool(answers))
         self.repeated_threshold_ = self.threshold_
         if held is not None:
             if answers:
@@ -201,6 +202,12 @@ class RejectOptionClassifier(Wrapper):
 
     def _model(self) -> Any:
         return getattr(self, "estimator_", self.estimator)
+
+    @available_if(model_has("predict_proba"))
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Give the probability of each class, in the order of ``classes_``."""
+        model = self._fitted_model()  # It may lack a class whose rows all had weight 0.
+        return class_scores(model, X, "predict_proba", Target(self.classes_, np.arange(0)))
 
     def predict(self, X: Any) -> np.ndarray:
         """Give the estimator's label where its confidence reaches ``threshold_``."""

@@ -42,7 +42,7 @@ from ..combining.answers import Answers
 from ..combining.combiner import Combiner, CombinerParams, hopeless_members
 from ..combining.label_counts import LabelCounts
 from ..combining.leaderboard import as_frame, held_out_answers, leaderboard
-from ..combining.meta_learner import Branch, MetaLearner
+from ..combining.meta_learner import Branch, MetaLearner, TextKeys
 from ..combining.out_of_fold import OutOfFold, Scores, side_by_side
 from ..combining.trees import TREE_RULES, import_xgboost
 from ..features.side_columns import (
@@ -51,7 +51,6 @@ from ..features.side_columns import (
     fit_side_columns,
     hash_measurements,
 )
-from ..features.subwords import word_keys
 from ..members.base import TextClassifier
 from ._asking import Batch, Question, batches
 from ._dataset import Dataset, RelabelledSplits
@@ -284,7 +283,8 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         members, budget = self._fit_members(plans, budget.plus(-reserved), data.store, gather)
         held = gather([member for member in members if member.rounds])
         usable = held.of(member.name for member in members if member.is_usable)
-        self._fit_meta_learner(usable, data, side, params, budget.plus(reserved))
+        readers = [plan.layout.name for plan in plans if data.reads_only_text(plan.estimator)]
+        self._fit_meta_learner(usable, data, readers, side, params, budget.plus(reserved))
 
         self._adopt_classes(data.target)
         self._adopt_members(members)
@@ -320,17 +320,19 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         self,
         held: OutOfFold,
         data: Dataset,
+        text_readers: list[str],
         side: np.ndarray,
         params: CombinerParams,
         budget: Budget,
     ) -> None:
-        """`side` has shape (n_rows of the data, n_side_columns)."""
+        """`text_readers` read no other column. `side` has shape (n_rows, n_side_columns)."""
         learner = MetaLearner.fit(held, params, budget)
-        if data.models_read_only_text and not self._cv_is("in_sample"):
-            keys, cells = data.corpus().keys, hash_measurements(data.X, params.side_columns)
-            labels, left_out = LabelCounts.fit(keys, data.target, data.evidence, cells)
+        if data.keys is not None and not self._cv_is("in_sample"):
+            cells = hash_measurements(data.X, params.side_columns)
+            labels, left_out = LabelCounts.fit(data.keys, data.target, data.evidence, cells)
             if labels is not None and left_out is not None:
-                learner = learner.remembering(labels, left_out, keys, side, held, params, budget)
+                texts = TextKeys(data.keys, data.key_columns, text_readers)
+                learner = learner.remembering(labels, left_out, texts, side, held, params, budget)
         self._meta_learner_ = learner
         self.weights_, self.offsets_ = self._combiner_.shares, self._combiner_.offsets
         self.final_estimator_ = self._combiner_.final and self._combiner_.final.estimator
@@ -476,7 +478,7 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         learner, columns = self._meta_learner_, self._params_.side_columns
         parts = [np.empty((2, 0, len(self.classes_)))]
         for scores, batch in self._member_scores(X):
-            keys = None if learner.memory is None else word_keys(batch.texts())
+            keys = None if learner.memory is None else batch.keys(learner.memory.columns)
             parts.append(learner.predict(scores, encode_side_columns(batch.X, columns), keys))
         return np.concatenate(parts, axis=1)
 

@@ -113,28 +113,33 @@ def _core(text: str) -> str:
 
 
 def main_text(X: Any) -> list[str] | None:
-    """For any X, the part of each row that is text. None if there is none.
+    """For any X, the part of each row that is text. None if there is none."""
+    columns = prose_columns(X).values()
+    return [" ".join(cells) for cells in zip(*columns, strict=True)] if columns else None
+
+
+def prose_columns(X: Any) -> dict[int, list[str]]:
+    """By position, the tidy cells of the columns of X that hold text.
 
     An id, a date or a category beside the text must neither hide copies nor make them, so
     columns are judged by how many different runs of letters they hold.
     """
     if is_numeric_matrix(X):
-        return None
+        return {}
     if is_frame(X):
         table = as_pandas(X).to_numpy(dtype=object)
     else:
         table = np.asarray(X, object) if hasattr(X, "shape") else np.fromiter(X, object, n_rows(X))
-    columns = [
-        check_texts([cell if pd.api.types.is_scalar(cell) else str(cell) for cell in column])
-        for column in table.reshape(len(table), -1).T
+    columns = {
+        place: check_texts([cell if pd.api.types.is_scalar(cell) else str(cell) for cell in column])
+        for place, column in enumerate(table.reshape(len(table), -1).T)
         if any(isinstance(cell, str) for cell in column)
-    ]
-    if len(columns) > 1:
-        variety = [_variety(column[:_SAMPLE_ROWS]) for column in columns]
-        columns = [
-            c for c, v in zip(columns, variety, strict=True) if v >= max(variety) * _LEAST_VARIETY
-        ]
-    return [" ".join(cells) for cells in zip(*columns, strict=True)] if columns else None
+    }
+    if len(columns) < 2:
+        return columns
+    variety = {place: _variety(cells[:_SAMPLE_ROWS]) for place, cells in columns.items()}
+    least = _LEAST_VARIETY * max(variety.values())
+    return {place: cells for place, cells in columns.items() if variety[place] >= least}
 
 
 def _variety(texts: list[str]) -> int:

@@ -1,15 +1,21 @@
 """Hashes of whole texts, by which a model knows a text again without storing it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from .._core.validation import is_frame, join_columns, read_texts
 from ..text.tidying import check_texts
 from .subwords import word_keys
 
 
-def text_keys(X: Any) -> np.ndarray:
-    """A 64-bit hash of each tidy text."""
+def text_keys(X: Any, columns: Sequence[Any] = ()) -> np.ndarray:
+    """A 64-bit hash of each tidy text; for a frame, of some `columns` joined, or 0 without them."""
+    if is_frame(X) and columns:
+        if not set(columns) <= set(X.columns):
+            return np.zeros(len(X), dtype=np.uint64)
+        X = join_columns([read_texts(X[name]) for name in columns])
     return word_keys(check_texts(X))
 
 
