@@ -222,7 +222,8 @@ def test_categories_that_look_a_little_like_dates(name):
 
 def test_amounts_that_repeat_or_are_mostly_zero_are_no_ids():
     for column in (
-        PRICES // 10 * 1,
+        PRICES // 10,
+        PRICES // 1,
         PRICES.where(CODES < 2108, 0).where(FLAGS | (CODES < 2106), 0),
     ):
         assert levels(column, [10**6])[0, 0] == levels(column)[:, 0].max()

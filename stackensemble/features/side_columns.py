@@ -34,6 +34,8 @@ _MOST_STEPS = 0.85
 #: This share of ids differ. If shuffled, they also fill at least this share of their range.
 _DISTINCT_IDS, _DENSITY_OF_IDS = 0.9, 1 / 3
 _FEWEST_ROWS_OF_AN_ID = 10
+#: So many repeats must be expected by chance, for their number to tell anything.
+_FEWEST_REPEATS = 10
 #: Up to this many ids and dates can each be left out without the others.
 _MOST_SINGLE_COLUMNS = 6
 
@@ -98,8 +100,8 @@ class SideColumn(Record, tag="side column"):
             return column
         rises = np.diff(known)[np.diff(known) != 0] > 0
         runs_one_way = max(rises.mean(), 1 - rises.mean()) >= _MOST_STEPS
-        # Ids seldom repeat, as measurements would. Shuffled ones also fill their range.
-        may_be_id = not (distinct % 1).any() and len(distinct) >= _DISTINCT_IDS * len(known)
+        may_be_id = _may_be_ids(distinct, len(known))
+        # Shuffled ids still fill their range.
         is_dense = may_be_id and _DISTINCT_IDS * len(known) >= _DENSITY_OF_IDS * np.ptp(distinct)
         if not (self.kind == "time" or may_be_id or runs_one_way):
             return column
@@ -243,6 +245,16 @@ def _naming(name: Any) -> Iterator[None]:
         yield
     except (ValueError, TypeError) as error:
         raise ValueError(f"The column {name!r} cannot be read: {error}") from error
+
+
+def _may_be_ids(distinct: np.ndarray, n_rows: int) -> bool:
+    """Ids are whole and seldom repeat. Amounts repeat often, or about as often as by chance.
+
+    `distinct`, of shape (n_distinct,), is a column's sorted values.
+    """
+    repeats, by_chance = n_rows - len(distinct), n_rows**2 / (2 * np.ptp(distinct))
+    is_random = by_chance >= _FEWEST_REPEATS and by_chance / 2 < repeats < 2 * by_chance
+    return not ((distinct % 1).any() or len(distinct) < _DISTINCT_IDS * n_rows or is_random)
 
 
 def _only_counts_rows(column: pd.Series, numbers: np.ndarray) -> bool:
