@@ -45,7 +45,7 @@ def check_rows(X: Any) -> Any:
 
 
 def n_rows(X: Any) -> int:
-    return len(X) if isinstance(X, list) else X.shape[0]
+    return X.shape[0] if hasattr(X, "shape") else len(X)
 
 
 def take(X: Any, rows: np.ndarray) -> Any:
