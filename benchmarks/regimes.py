@@ -102,7 +102,8 @@ def measure(split):
     }
     answers["stack"] = model.predict(split.test)
     scores = {name: f1_score(split.y_test, said, average="macro") for name, said in answers.items()}
-    return scores | {"leaderboard": model[-1].leaderboard().score["stack"]}
+    board = model[-1].leaderboard().loc["stack"]
+    return scores | {"leaderboard": board.score, "repeated": board.score_repeated}
 
 
 if __name__ == "__main__":

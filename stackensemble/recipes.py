@@ -100,6 +100,7 @@ def restmex_2023(
     check_params("restmex_2023", {"n_subsets": integer(1) | NONE}, locals())
     head = "logistic" if n_subsets else "mlp"
     bert = BertEmbeddingClassifier(encoder, head=head, scaling="minmax", C=1.0, dropout=0.0)
+    bert.set_params(max_windows=1)
     bert.set_params(epochs=200, batch_size=200, patience=10, weight_decay=1e-4, schedule="constant")
     members = {
         "mtc": _microtc(mtc_trials),
@@ -150,7 +151,7 @@ def fire_2024(
     def fine_tuned(encoder: Any, script: str) -> Pipeline:
         model = FineTunedBertClassifier(
             encoder, max_length=512, epochs=7, learning_rate=1e-5, warmup=500, validation_fraction=0
-        )
+        ).set_params(max_windows=1)
         return _after(Transliterator(script, rule="langdetect"), model)
 
     grid = {"alpha": [100.0, 10.0, 1.0, 0.1]}
@@ -227,6 +228,7 @@ def sentimix_xlmr(
         encoder,
         extra_features=_rule_features(rule_features, tagger),
         max_length=192,
+        max_windows=1,
         epochs=3,
         batch_size=64,
         learning_rate=8e-5,

@@ -73,7 +73,7 @@ def test_an_absent_gpu_stops_a_fit_but_not_a_prediction(encoder):
 
 @pytest.fixture
 def layer_runs():
-    """The number of texts that each BERT layer has computed, by the hash of its weights."""
+    """The number of windows that each BERT layer has computed, by the hash of its weights."""
     se.clear_cache()
     runs = Counter()
 
@@ -86,6 +86,12 @@ def layer_runs():
         yield runs
 
 
+def n_windows(encoder, texts):
+    """The tiny encoders take 62 tokens between their markers."""
+    found = transformers.AutoTokenizer.from_pretrained(encoder)(texts, add_special_tokens=False)
+    return sum(min(4, -(-len(ids) // 62)) for ids in found.input_ids)
+
+
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_a_training_text_is_embedded_once(layer_runs, encoder, n_jobs):
     members = [
@@ -94,7 +100,7 @@ def test_a_training_text_is_embedded_once(layer_runs, encoder, n_jobs):
     ]
     for labels in (Y, Y == "Hotel"):
         se.StackingXGBClassifier(members, cv=3, n_jobs=n_jobs).fit(X, labels)
-    assert list(layer_runs.values()) == [len(X)] * 2
+    assert list(layer_runs.values()) == [n_windows(encoder, X)] * 2
 
 
 def test_frozen_layers_run_once_for_all_epochs_folds_candidates_and_members(
@@ -104,11 +110,11 @@ def test_frozen_layers_run_once_for_all_epochs_folds_candidates_and_members(
     members = [("frozen", se.BertEmbeddingClassifier(deep_encoder, layer=4)), ("tuned", tuned)]
     grid = {"tuned__learning_rate": [1e-3, None]}
     search = GridSearchCV(se.StackingXGBClassifier(members, cv=2), grid, cv=2).fit(X, Y)
-    assert list(layer_runs.values())[:2] == [len(X)] * 2
+    assert list(layer_runs.values())[:2] == [n_windows(deep_encoder, X)] * 2
     served = pickle.loads(pickle.dumps(search))
     for n_calls in (1, 2):  # Once for both members, and an ordinary prediction keeps nothing.
         served.predict(NEW)
-        assert list(layer_runs.values())[:2] == [len(X) + n_calls * len(NEW)] * 2
+        assert list(layer_runs.values())[:2] == [n_windows(deep_encoder, X + n_calls * NEW)] * 2
 
 
 def test_only_the_top_layers_learn(deep_encoder):
@@ -135,7 +141,7 @@ def test_a_folder_keeps_embeddings_between_runs(layer_runs, encoder, tmp_path):
         member = se.BertEmbeddingClassifier(encoder, C=C)
         se.StackingXGBClassifier([("bert", member)], memory=tmp_path).fit(X, Y)
         se.clear_cache()
-    assert list(layer_runs.values()) == [len(X)] * 2
+    assert list(layer_runs.values()) == [n_windows(encoder, X)] * 2
 
 
 def test_an_encoder_is_held_and_pickled_once(encoder):

@@ -9,10 +9,9 @@ from .._core.foreign import class_scores, naming_errors
 from .._core.target import Target
 from .._core.validation import CHUNK_ROWS, check_rows, row_chunks, text_columns
 from .._reuse.store import Store
-from ..features.subwords import word_keys
+from ..features.corpus import Corpus
 from ..features.text_keys import text_keys
 from ..members.base import is_native, score_texts
-from ..text.tidying import check_texts
 from ._dataset import input_for
 
 #: The most scores, of rows by classes, in one batch.
@@ -33,15 +32,15 @@ class Batch:
 
     def __init__(self, X: Any, like: Target, store: Store) -> None:
         self.X, self.like, self.store = X, like, store
-        self._texts: dict[str | None, list[str]] = {}
+        self._corpora: dict[str | None, Corpus] = {}
 
-    def texts(self, column: str | None = None) -> list[str]:
-        if column not in self._texts:
-            self._texts[column] = check_texts(self.X if column is None else self.X[column])
-        return self._texts[column]
+    def corpus(self, column: str | None = None) -> Corpus:
+        if column not in self._corpora:
+            self._corpora[column] = Corpus.read(self.X if column is None else self.X[column])
+        return self._corpora[column]
 
     def keys(self, columns: list[Any]) -> np.ndarray:
-        return text_keys(self.X, columns) if columns else word_keys(self.texts())
+        return text_keys(self.X, columns) if columns else self.corpus().keys
 
     def scores(self, questions: Sequence[Question]) -> list[np.ndarray]:
         """For each question, an array of shape (n_rows, n_classes)."""
@@ -54,7 +53,7 @@ class Batch:
                 with naming_errors(name), self.store.for_members():
                     scores[place] = class_scores(model, input_for(model, self.X), method, self.like)
         for column, places in natives.items():
-            raw = score_texts([questions[i].model for i in places], self.texts(column), self.store)
+            raw = score_texts([questions[i].model for i in places], self.corpus(column), self.store)
             for place, own in zip(places, raw, strict=True):
                 _, model, method, _ = questions[place]
                 scores[place] = model._answer(own, method, self.like.classes)

@@ -36,7 +36,6 @@ from ..features.copies import find_evidence, find_evidence_in, prose_columns
 from ..features.corpus import Corpus
 from ..features.text_keys import fingerprints, text_keys
 from ..members.training_set import TrainingSet
-from ..text.tidying import check_texts
 
 #: With cv="auto", no more folds are run than it takes to score this many rows, or cells.
 ENOUGH_SCORED_ROWS = 50_000
@@ -89,8 +88,8 @@ class Dataset:
     def corpus(self, column: str | None = None) -> Corpus:
         """The tidy texts, or those of one text column."""
         if column not in self._corpora:
-            texts = check_texts(self.X if column is None else self.X[column])
-            self._corpora[column] = Corpus(texts, self.store)
+            X = self.X if column is None else self.X[column]
+            self._corpora[column] = Corpus.read(X, self.store)
         return self._corpora[column]
 
     @cached_property

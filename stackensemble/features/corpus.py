@@ -1,13 +1,15 @@
 """Tidy texts, and the features that have been computed from them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from .._core.validation import read_texts, text_columns
 from .._reuse.fingerprint import data_digest
 from .._reuse.store import Store
+from ..text.tidying import check_texts, tidy
 from .subwords import word_keys
 
 
@@ -20,26 +22,41 @@ class Corpus:
         The output of `check_texts`.
     store : Store, default=None
         Where features are kept for other fits. None keeps nothing.
+    columns : list of list of str, default=()
+        The cells of each text column, if the texts were joined from several.
     """
 
-    def __init__(self, texts: list[str], store: Store | None = None) -> None:
-        self.texts, self.store = texts, store or Store(None)
+    def __init__(
+        self, texts: list[str], store: Store | None = None, columns: Sequence[list[str]] = ()
+    ) -> None:
+        self.texts, self.store, self.columns = texts, store or Store(None), columns
         #: What the members that read this corpus share, whether or not there is a store.
         self.shared: dict[Any, Any] = {}
+
+    @classmethod
+    def read(cls, X: Any, store: Store | None = None) -> Self:
+        names = text_columns(X)
+        return cls(check_texts(X), store, [read_texts(X[name]) for name in names if len(names) > 1])
 
     def __len__(self) -> int:
         return len(self.texts)
 
     def __reduce__(self) -> Any:
-        return Corpus, (self.texts, self.store)
+        return Corpus, (self.texts, self.store, self.columns)
 
-    def take(self, rows: np.ndarray) -> Corpus:
-        """Some of the texts. Their features are not cached."""
-        return Corpus([self.texts[row] for row in rows.tolist()])
+    def take(self, rows: np.ndarray, store: Store | None = None) -> Corpus:
+        """Some of the texts. Without a store, their features are not cached."""
+        places = rows.tolist()
+        texts, *columns = ([cells[row] for row in places] for cells in (self.texts, *self.columns))
+        return Corpus(texts, store, columns)
+
+    def parts(self, row: int) -> list[str]:
+        """One text, as the tidy cells that it was joined from."""
+        return [tidy(cells[row]) for cells in self.columns] or [self.texts[row]]
 
     @cached_property
     def digest(self) -> str:
-        return data_digest("\n".join(self.texts), len(self))
+        return data_digest("\n".join(self.texts), len(self), self.columns)
 
     @cached_property
     def keys(self) -> np.ndarray:

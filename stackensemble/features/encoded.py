@@ -11,6 +11,7 @@ import warnings
 import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from ..neural.encoder import Encoder
     from ..neural.network import Network
     from ..neural.pooling import Pooling
+    from ..neural.tokenizing import Windows
 
 #: It warns if this share of a sample of so many texts is cut at ``max_length``.
 _SHARE_OF_CUT_TEXTS_TO_WARN, _SAMPLE_ROWS = 0.1, 500
@@ -83,6 +85,7 @@ class Reading:
 
     prompt: str
     max_length: int
+    max_windows: int
     device: torch.device
     mixed_precision: bool
     verbose: Verbose
@@ -101,7 +104,7 @@ class Encoded:
         self.n_prompt = prompt_length(encoder["tokenizer"], reading.prompt)
         #: The time that it has spent on work that is kept.
         self.seconds = 0.0
-        self._tokens: dict[int, np.ndarray] = {}
+        self._windows: dict[int, Windows] = {}
         self._tables: dict[str, Table] = {}
         self._lower_ids: dict[tuple[str, int], str] = {}
         if self.boundary:
@@ -112,18 +115,38 @@ class Encoded:
     def seconds_a_row(self) -> float:
         return sum(table.seconds / max(1, len(table)) for table in self._tables.values())
 
-    def tokens(self, rows: np.ndarray) -> list[np.ndarray]:
-        from ..neural.tokenizing import tokenize
+    def windows(self, rows: np.ndarray) -> list[Windows]:
+        """Each text's tokens. One that fits in a single window is read whole."""
+        from ..neural.tokenizing import Windows, tokenize, tokenize_in_windows
 
-        if new := [row for row in rows.tolist() if row not in self._tokens]:
-            texts = [self.reading.prompt + self.corpus.texts[row] for row in new]
-            found = tokenize(self.encoder["tokenizer"], texts, self.reading.max_length)
-            self._tokens.update(zip(new, (np.array(ids, np.int32) for ids in found), strict=True))
-        return [self._tokens[row] for row in rows.tolist()]
+        reading, tokenizer = self.reading, self.encoder["tokenizer"]
+        if new := [row for row in rows.tolist() if row not in self._windows]:
+            texts = [reading.prompt + self.corpus.texts[row] for row in new]
+            full = min(reading.max_length, tokenizer["limit"])
+            for row, ids in zip(new, tokenize(tokenizer, texts, full), strict=True):
+                self._windows[row] = Windows([np.array(ids, np.int32)], [1.0])
+                if len(ids) >= full and reading.max_windows > 1 and self.corpus.texts[row]:
+                    self._windows[row] = tokenize_in_windows(
+                        tokenizer, self.corpus.parts(row), reading.prompt, full, reading.max_windows
+                    )
+        return [self._windows[row] for row in rows.tolist()]
+
+    def lengths(self, rows: np.ndarray) -> np.ndarray:
+        """The tokens of each text, over all its windows. Shape (n_rows,)."""
+        return np.array([sum(map(len, text.ids)) for text in self.windows(rows)], dtype=np.intp)
+
+    def _padded(self, rows: np.ndarray, network: Network) -> tuple[torch.Tensor, torch.Tensor]:
+        """The ids and the mask of all their windows, in shape (n_windows, n_tokens)."""
+        from ..neural.batching import pad
+
+        windows = [ids for text in self.windows(rows) for ids in text.ids]
+        return pad(windows, np.arange(len(windows)), network.padding, network.device)
 
     def warn_of_cut_texts(self) -> None:
         from ..neural.tokenizing import tokenize
 
+        if self.reading.max_windows > 1:
+            return
         limit, tokenizer = self.reading.max_length, self.encoder["tokenizer"]
         sample = self.corpus.texts[:: max(1, len(self.corpus) // _SAMPLE_ROWS)]
         share = np.mean(
@@ -132,7 +155,7 @@ class Encoded:
         if share >= _SHARE_OF_CUT_TEXTS_TO_WARN:
             warnings.warn(
                 f"About {share:.0%} of the texts are cut at the encoder's max_length of {limit} "
-                f"tokens. Raise it, up to {tokenizer['limit']:,}, to read more of them.",
+                f"tokens. To read more, raise max_windows, or that up to {tokenizer['limit']:,}.",
                 stacklevel=2,
             )
 
@@ -140,10 +163,9 @@ class Encoded:
         self, network: Network, rows: np.ndarray, pooling: Pooling, source: Any = None
     ) -> torch.Tensor:
         """The vectors of one batch, from the stored states if there is a `source` of them."""
-        from ..neural.batching import pad
         from ..neural.pooling import pool
 
-        ids, mask = pad(self.tokens(rows), np.arange(len(rows)), network.padding, network.device)
+        ids, mask = self._padded(rows, network)
         resume = None
         if source is not None and network.can_resume(source[1]):
             table, boundary, reduced = source
@@ -151,7 +173,8 @@ class Encoded:
                 [table[key] for key in self._keys(rows)], mask, reduced
             )
             resume = boundary, states
-        return pool(network.run(ids, mask, resume=resume), mask, pooling, self.n_prompt)
+        shares = [text.shares for text in self.windows(rows)]
+        return pool(network.run(ids, mask, resume=resume), mask, pooling, self.n_prompt, shares)
 
     def states(
         self, rows: np.ndarray, encoder: Encoder, deepest: int
@@ -160,8 +183,6 @@ class Encoded:
 
         The result is their table, their boundary, and whether they are in 16 bits.
         """
-        from ..neural.batching import pad
-
         usable = [
             (boundary, name, owner)
             for name, (owner, boundary) in self.corpus.shared.get("boundaries", {}).items()
@@ -173,10 +194,9 @@ class Encoded:
         network = self._network(owner)
 
         def compute(batch: np.ndarray) -> list[bytes]:
-            ids, mask = pad(
-                self.tokens(batch), np.arange(len(batch)), network.padding, network.device
-            )
-            return network.stored_states(network.run(ids, mask, stop=boundary), mask)
+            ids, mask = self._padded(batch, network)
+            states = iter(network.stored_states(network.run(ids, mask, stop=boundary), mask))
+            return [b"".join(islice(states, len(text.ids))) for text in self.windows(batch)]
 
         return self._fill(name, rows, compute), boundary, network.dtype is not None
 
@@ -237,9 +257,9 @@ class Encoded:
         return table
 
     def _in_batches(self, rows: np.ndarray, compute: Callable[[np.ndarray], Any]) -> list[bytes]:
-        from ..neural.batching import infer, lengths_of
+        from ..neural.batching import infer
 
-        lengths, reading = lengths_of(self.tokens(rows)), self.reading
+        lengths, reading = self.lengths(rows), self.reading
         return infer(lambda places: compute(rows[places]), lengths, reading.device, reading.verbose)
 
     def _table(self, name: str) -> Table:
@@ -248,7 +268,11 @@ class Encoded:
         return self._tables.setdefault(name, self.corpus.shared[name])
 
     def _keys(self, rows: np.ndarray) -> list[bytes]:
-        return [hashlib.blake2b(ids.data, digest_size=16).digest() for ids in self.tokens(rows)]
+        def key(text: Windows) -> bytes:
+            layout = repr((list(map(len, text.ids)), text.shares)).encode()
+            return hashlib.blake2b(b"".join([layout, *text.ids]), digest_size=16).digest()
+
+        return list(map(key, self.windows(rows)))
 
     def _network(self, encoder: Encoder) -> Network:
         from ..neural.network import loaded_network

@@ -63,6 +63,7 @@ ENCODER_RULES = {
 }
 READING_RULES = ENCODER_RULES | {
     "pooling": one_of("auto", "mean", "cls", "max", "lasttoken"),
+    "max_windows": integer(1),
     "prompt": STRING | NONE,
     "mixed_precision": BOOLEAN,
 }
@@ -100,6 +101,7 @@ class EncoderMixin(HasExternalState):
     pooling: str
     prompt: str | None
     max_length: int
+    max_windows: int
     mixed_precision: bool
     device: str
     verbose: bool | str
@@ -141,6 +143,7 @@ class EncoderMixin(HasExternalState):
         reading = Reading(
             encoder["prompt"] if prompt is None else prompt,
             int(self.max_length),
+            int(self.max_windows),
             pick_device(self.device, fitting=False),
             bool(self.mixed_precision),
             self.verbose,

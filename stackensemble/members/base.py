@@ -21,7 +21,6 @@ from .._core.weights import check_weights
 from .._reuse.store import Store
 from ..features.corpus import Corpus
 from ..features.text_keys import fingerprints
-from ..text.tidying import check_texts
 from .training_set import TrainingSet
 
 _PUBLIC_METHODS = ("fit", "predict", "predict_proba", "decision_function")
@@ -90,7 +89,8 @@ class TextClassifier(Classifier):
         groups : array of shape (n_rows,), default=None
             Rows of one group stay on one side of any split that it makes, as in a search.
         """
-        texts = check_texts(X)
+        corpus = Corpus.read(X)
+        texts = corpus.texts
         target = check_target(y, len(texts))
         check_learnable(texts, target)
         self._check_classes(target.classes)
@@ -102,7 +102,7 @@ class TextClassifier(Classifier):
             raise ValueError(
                 "The rows that have any weight hold only one class. Pass at least two."
             )
-        corpus = Corpus([texts[row] for row in training.rows.tolist()], Store())
+        corpus = corpus.take(training.rows, Store())
         training = replace(training, rows=np.arange(len(corpus)), full_size=len(corpus))
         self._train(self._prepare(corpus), training)
         self._training_texts_ = fingerprints(corpus.keys)
@@ -158,7 +158,7 @@ class TextClassifier(Classifier):
 
     def _decision_scores(self, X: Any) -> np.ndarray:
         store = Store(self._is_being_scored())
-        return score_texts([self], check_texts(X), store)[0]
+        return score_texts([self], Corpus.read(X), store)[0]
 
 
 def is_native(estimator: Any) -> bool:
@@ -170,11 +170,11 @@ def is_native(estimator: Any) -> bool:
     )
 
 
-def score_texts(models: Sequence[TextClassifier], texts: list[str], store: Store) -> list[Any]:
-    """Each model's scores for tidy texts. They read each chunk together, to share what they can."""
-    results = [np.empty((len(texts), len(model.classes_))) for model in models]
-    for chunk in chunks(texts, min(model._chunk_characters for model in models)):
-        corpus = Corpus(texts[chunk], store)
+def score_texts(models: Sequence[TextClassifier], whole: Corpus, store: Store) -> list[Any]:
+    """Each model's scores. They read each chunk together, to share what they can."""
+    results = [np.empty((len(whole), len(model.classes_))) for model in models]
+    for chunk in chunks(whole.texts, min(model._chunk_characters for model in models)):
+        corpus = whole.take(np.arange(chunk.start, chunk.stop), store)
         rows = np.arange(len(corpus))
         read = [model._read(corpus) for model in models]
         for model, features, scores in zip(models, read, results, strict=True):

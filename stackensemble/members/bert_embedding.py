@@ -89,7 +89,10 @@ class BertEmbedder(_FrozenEncoderMixin, TransformerMixin, Estimator):
     mixed_precision : bool, default=True
         Compute in 16 bits on CUDA and on processors with native bfloat16, if the model allows.
     max_length : int, default=256
-        Texts are cut to this many tokens, or to the model's own limit if that is lower.
+        The tokens in one window of a text, or the model's own limit if that is lower.
+    max_windows : int, default=1
+        A longer text is read in up to this many windows, spread over all of it, and their
+        vectors are averaged. 1 reads only its start, as sentence-transformers does.
     device : str, default="auto"
         A torch device. "auto" takes a GPU if there is one.
     verbose : bool or "auto", default="auto"
@@ -114,6 +117,7 @@ class BertEmbedder(_FrozenEncoderMixin, TransformerMixin, Estimator):
         revision: str | None = None,
         mixed_precision: bool = True,
         max_length: int = 256,
+        max_windows: int = 1,
         device: str = "auto",
         verbose: bool | str = "auto",
     ) -> None:
@@ -124,6 +128,7 @@ class BertEmbedder(_FrozenEncoderMixin, TransformerMixin, Estimator):
         self.revision = revision
         self.mixed_precision = mixed_precision
         self.max_length = max_length
+        self.max_windows = max_windows
         self.device = device
         self.verbose = verbose
 
@@ -144,11 +149,9 @@ class BertEmbedder(_FrozenEncoderMixin, TransformerMixin, Estimator):
         return self._transform(X, Store(self._is_being_scored()))
 
     def _transform(self, X: Any, store: Store) -> np.ndarray:
-        texts = check_texts(X)
-        parts = [
-            self._embed(self._read(Corpus(texts[chunk], store)), np.arange(len(texts[chunk])))
-            for chunk in chunks(texts)
-        ]
+        corpus = Corpus.read(X)
+        pieces = (corpus.take(np.arange(c.start, c.stop), store) for c in chunks(corpus.texts))
+        parts = [self._embed(self._read(piece), np.arange(len(piece))) for piece in pieces]
         return np.concatenate(parts) if parts else self._transform([""], store)[:0]
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -165,6 +168,8 @@ class BertEmbeddingClassifier(_FrozenEncoderMixin, NeuralClassifier):
     ----------
     model, layer, pooling, prompt, revision, mixed_precision, max_length, device, verbose
         As in `BertEmbedder`.
+    max_windows : int, default=4
+        As in `BertEmbedder`, but by default a long text is read in several windows.
     head : {"logistic", "mlp"}, default="logistic"
         The classifier on the vectors.
     scaling : {"standard", "minmax"} or None, default="standard"
@@ -221,6 +226,7 @@ class BertEmbeddingClassifier(_FrozenEncoderMixin, NeuralClassifier):
         revision: str | None = None,
         mixed_precision: bool = True,
         max_length: int = 256,
+        max_windows: int = 4,
         scaling: str | None = "standard",
         C: float | None = None,
         hidden_layer_sizes: Sequence[int] = (100,),
@@ -248,6 +254,7 @@ class BertEmbeddingClassifier(_FrozenEncoderMixin, NeuralClassifier):
         self.revision = revision
         self.mixed_precision = mixed_precision
         self.max_length = max_length
+        self.max_windows = max_windows
         self.scaling = scaling
         self.C = C
         self.hidden_layer_sizes = hidden_layer_sizes

@@ -85,7 +85,10 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
         Turns texts into numbers, as `RuleFeatures` does. They are standardised and joined to
         the text's vector before the output layer.
     max_length : int, default=128
-        Texts are cut to this many tokens, or to the model's own limit if that is lower.
+        The tokens in one window of a text, or the model's own limit if that is lower.
+    max_windows : int, default=4
+        A longer text is read in up to this many windows, spread over all of it, and their
+        vectors are averaged. 1 reads only its start.
     epochs : int, default=None
         The most passes over the training rows. None is 2 with ``trainable_layers`` and 3
         without, one more with over 20 classes, and on few rows enough for 40 updates.
@@ -156,6 +159,7 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
         quantize: bool = False,
         extra_features: Any = None,
         max_length: int = 128,
+        max_windows: int = 4,
         epochs: int | None = None,
         batch_size: int = 32,
         learning_rate: float | None = None,
@@ -182,6 +186,7 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
         self.quantize = quantize
         self.extra_features = extra_features
         self.max_length = max_length
+        self.max_windows = max_windows
         self.epochs = epochs
         self.batch_size = batch_size
         self.learning_rate = learning_rate
@@ -322,7 +327,6 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
         self, features: Encoded, training: TrainingSet, extra: np.ndarray, head: Head
     ) -> None:
         """Train the layers and the head. `extra` has shape (n_rows, n_extra_features)."""
-        from ..neural.batching import lengths_of
         from ..neural.fine_tuning import fine_tune
 
         base, rows, first = features.encoder, training.rows, self._first_trained(features.encoder)
@@ -344,7 +348,7 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
             base,
             first,
             lambda network, places: features.pooled(network, rows[places], self.pooling_, source),
-            lengths_of(features.tokens(rows)),
+            features.lengths(rows),
             extra,
             head,
             *self._training_setup(features.corpus, training, **options),

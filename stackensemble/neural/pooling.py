@@ -37,8 +37,17 @@ def check_followable(pooling: Pooling) -> Pooling:
     return pooling
 
 
-def pool(states: torch.Tensor, mask: torch.Tensor, pooling: Pooling, n_prompt: int) -> torch.Tensor:
-    """From shape (n_texts, n_tokens, width), padded on the right, to (n_texts, output width)."""
+def pool(
+    states: torch.Tensor,
+    mask: torch.Tensor,
+    pooling: Pooling,
+    n_prompt: int,
+    shares: list[list[float]],
+) -> torch.Tensor:
+    """From shape (n_windows, n_tokens, width), padded on the right, to (n_texts, output width).
+
+    `shares` has, for each text, the weights of its windows.
+    """
     states, lengths = states.float(), mask.sum(dim=1)
     places = torch.arange(mask.shape[1], device=mask.device)
     first = 0 if pooling["include_prompt"] else min(n_prompt, int(lengths.min()) - 1)
@@ -56,6 +65,9 @@ def pool(states: torch.Tensor, mask: torch.Tensor, pooling: Pooling, n_prompt: i
         return (states * weights).sum(dim=1) / weights.sum(dim=1) ** power
 
     vectors = torch.cat([by(mode) for mode in pooling["modes"]], dim=1)
+    if len(shares) < len(vectors):
+        weighted = vectors * vectors.new_tensor([s for own in shares for s in own])[:, None]
+        vectors = torch.stack([own.sum(dim=0) for own in weighted.split(list(map(len, shares)))])
     for step in pooling["steps"]:
         if step["kind"] == "Normalize":
             vectors = torch.nn.functional.normalize(vectors)

@@ -1,6 +1,7 @@
 """A tokenizer as plain data, which threads can share and user text cannot steer."""
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -10,6 +11,8 @@ from .._reuse.store import keep_loaded
 
 #: No text is tokenised further than tokens of this many characters could reach.
 _LONGEST_TOKEN = 100
+#: More than the average token has, in any language.
+_CHARACTERS_A_TOKEN = 12
 
 
 def describe_tokenizer(tokenizer: Any, network: Any) -> dict[str, Any]:
@@ -37,16 +40,63 @@ def describe_tokenizer(tokenizer: Any, network: Any) -> dict[str, Any]:
 
 def tokenize(description: dict[str, Any], texts: list[str], max_length: int) -> list[list[int]]:
     """Token ids with the model's own markers around them, cut to what the model can take."""
-    record, prefix, suffix = description["json"], description["prefix"], description["suffix"]
+    room = _room(description, max_length)
+    found = _bare_ids(description, [text[: _LONGEST_TOKEN * (room + 100)] for text in texts])
+    return [_marked(description, ids[:room]) for ids in found]
+
+
+class Windows(NamedTuple):
+    """The token ids of each window of one text, and its share of the text's vector."""
+
+    ids: list[np.ndarray]
+    shares: list[float]
+
+
+def tokenize_in_windows(
+    description: dict[str, Any], parts: list[str], prompt: str, max_length: int, max_windows: int
+) -> Windows:
+    """Read a long text in windows that are spread over all of it. Each starts with the prompt.
+
+    `parts` is the text's columns. They get equal shares, however long each is.
+    """
+    parts, (start,) = list(filter(None, parts)), _bare_ids(description, [prompt.rstrip()])
+    room, windows = max(1, _room(description, max_length) - len(start)), Windows([], [])
+    for part in parts:
+        own = _spread(description, part, room, max_windows)
+        windows.ids.extend(np.array(_marked(description, start + ids), np.int32) for ids in own)
+        windows.shares.extend([1 / (len(own) * len(parts))] * len(own))
+    return windows
+
+
+def _spread(description: dict[str, Any], text: str, room: int, most: int) -> list[list[int]]:
+    """Equal windows that cover the text; or, if they would be too many, evenly spaced ones."""
+    span = _CHARACTERS_A_TOKEN * room
+    if len(text) > most * span:  # Tokenise only around the windows.
+        starts = np.linspace(0, len(text) - span, most, dtype=int)
+        *first, last = _bare_ids(description, [text[start : start + span] for start in starts])
+        return [ids[:room] for ids in first] + [last[-room:]]
+    (ids,) = _bare_ids(description, [text])
+    n_windows = int(np.clip(math.ceil(len(ids) / room), 1, most))
+    size = min(room, math.ceil(len(ids) / n_windows))
+    return [ids[i : i + size] for i in np.linspace(0, len(ids) - size, n_windows, dtype=int)]
+
+
+def _room(description: dict[str, Any], max_length: int) -> int:
+    n_markers = len(description["prefix"]) + len(description["suffix"])
+    return max(1, min(max_length, description["limit"]) - n_markers)
+
+
+def _bare_ids(description: dict[str, Any], texts: list[str]) -> list[list[int]]:
+    record = description["json"]
     backend = keep_loaded("tokenizer", record["sha256"], lambda: _backend(record["array"]))
-    room = max(1, min(max_length, description["limit"]) - len(prefix) - len(suffix))
+    return [found.ids for found in backend.encode_batch_fast(texts, add_special_tokens=False)]
+
+
+def _marked(description: dict[str, Any], ids: list[int]) -> list[int]:
     # Unigram vocabularies also hold their markers as ordinary pieces, which typed text can hit.
-    texts = [text[: _LONGEST_TOKEN * (room + 100)] for text in texts]
     control, unknown = set(description["control"]), description["unknown"]
-    return [
-        prefix + [unknown if i in control else i for i in encoding.ids[:room]] + suffix or [unknown]
-        for encoding in backend.encode_batch_fast(texts, add_special_tokens=False)
-    ]
+    safe = [unknown if i in control else i for i in ids]
+    return description["prefix"] + safe + description["suffix"] or [unknown]
 
 
 def prompt_length(description: dict[str, Any], prompt: str) -> int:

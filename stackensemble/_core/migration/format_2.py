@@ -28,6 +28,8 @@ _MASKS = [
 def upgrade(state: Attributes, class_name: str) -> None:
     for name in ("_cut_", "_has_all_rows_"):  # Notes that only the fit needed.
         state.pop(name, None)
+    if class_name in ("BertEmbedder", "BertEmbeddingClassifier", "FineTunedBertClassifier"):
+        state["max_windows"] = 1
     if class_name == "TextNormalizer":  # It works without a fit too.
         state["masks_"] = [record("mask", **fields) for fields in _MASKS]
         state["typography"] = "keep"
