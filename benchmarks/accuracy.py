@@ -9,6 +9,7 @@ import pickle
 import corpora
 import numpy as np
 from common import baseline, report, score, timed
+from sklearn.base import clone
 
 from stackensemble import clear_cache, make_ensemble
 
@@ -18,6 +19,7 @@ parser.add_argument("sets", nargs="*", default=list(corpora.LOADERS))
 parser.add_argument("--seeds", type=int, default=1)
 parser.add_argument("--rows", type=int, help="train on a sample of this many rows")
 parser.add_argument("--time-limit", type=float, help="seconds for each fit of a preset")
+parser.add_argument("--float32", action="store_true", help="never use 16 bits")
 args = parser.parse_intermixed_args()
 
 for name in args.sets:
@@ -27,6 +29,10 @@ for name in args.sets:
         model = baseline(split.scoring)
         if args.system != "baseline":
             model = make_ensemble(args.system, random_state=seed, time_limit=args.time_limit)
+        if args.float32:
+            model.set_params(stack__bert__mixed_precision=False)
+        if name == args.sets[0] and not seed:  # Import, compile and load before the clock starts.
+            clone(model).fit(["good", "fine", "bad", "awful"] * 5, [0, 0, 1, 1] * 5)
         clear_cache()
         seconds = timed(model.fit, split.train, split.y_train)[1]
         scores.append(score(model, split))

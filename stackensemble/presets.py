@@ -22,6 +22,7 @@ _ENCODERS = {
 }
 #: Their last two layers are specialised for paraphrase, and classify less well.
 _LAYERS_KEPT = 10
+_TUNED_LAYERS = {"balanced": 2, "accurate": 3}
 
 
 class Pipeline(pipeline.Pipeline):
@@ -67,8 +68,8 @@ def make_ensemble(
     ----------
     preset : {"fast", "balanced", "accurate"}, default="fast"
         "fast" stacks µTC, NB-SVM and fastText, and needs neither torch nor a download.
-        "balanced" adds a small multilingual encoder with three tuned layers, and "accurate" a
-        base-size one.
+        "balanced" adds a small multilingual encoder with two tuned layers, and "accurate" a
+        base-size one with three.
     columns : str or list, default=None
         The text columns, if X is a frame with several.
     features : str or list, default=None
@@ -114,9 +115,11 @@ def make_ensemble(
         members["bert"] = FineTunedBertClassifier(
             encoder or _ENCODERS[preset],
             n_layers=None if encoder else _LAYERS_KEPT,
-            trainable_layers=3,
+            trainable_layers=_TUNED_LAYERS[preset],
             descriptions=descriptions or "labels",
             quantize=True,
+            epochs="quick",
+            batch_size=16,
             validation_fraction=0,
         )
     seeded = [(name, m.set_params(random_state=random_state)) for name, m in members.items()]

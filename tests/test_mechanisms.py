@@ -32,9 +32,9 @@ def independent(n, groups=None):
 def test_a_tasks_key_depends_on_all_that_its_result_does():
     data = Dataset(X, Y, None, None, None, store.Store(), [])
     layout, split = Layout.of("nb", se.NBSVMClassifier(), "auto", data), np.split(data.all, [40])
-    plain = {"split": split, "keep_model": True, "is_fold": False, "follows_folds": False}
+    plain = {"split": split, "keep_model": True, "is_fold": False}
     changes = [
-        *({name: not plain[name]} for name in ("keep_model", "is_fold", "follows_folds")),
+        *({name: not plain[name]} for name in ("keep_model", "is_fold")),
         {"labels": data.target.values[::-1]},
         {"split": (split[0][1:], split[1])},
         {"split": (split[0], split[1][1:])},
@@ -247,10 +247,13 @@ def test_a_class_that_cannot_be_held_out_does_not_lower_the_leaderboard():
     )
 
 
-def test_on_a_few_rows_a_member_keeps_its_prior_weight_however_it_scores():
+def test_on_a_few_rows_a_member_keeps_its_ranking_however_it_scores():
     target = Target(np.arange(2), np.arange(10) % 2)
-    blend = Blend.fit(-1.0 * target.indicator()[None], target, np.ones(10), np.ones(1), False)
-    assert blend.weights[0] >= 1
+    logits = -1.0 * target.indicator()[None]
+    blend = Blend.fit(logits, target, np.ones(10), np.ones(1), False)
+    margins = blend.logits(blend.standardise(logits)) @ [-1, 1]
+    assert (margins > 0).tolist() == (target.values == 0).tolist()
+    assert np.abs(margins).min() > 0.2  # What is left of its prior weight, once it is calibrated.
 
 
 def test_the_weights_behind_a_models_name_are_a_part_of_the_key(monkeypatch):

@@ -94,7 +94,7 @@ def test_an_unknown_name_is_refused_unless_a_search_took_that_member_away(params
 
 
 @pytest.mark.parametrize(
-    ("n_rows", "sizes"), [(500, [400] * 5 + [500]), (1500, [1200, 1500]), (4000, [3600])]
+    ("n_rows", "sizes"), [(500, [400] * 4 + [500]), (1500, [1200, 1500]), (4000, [3600])]
 )
 def test_auto_spares_a_costly_member_as_rows_become_plenty(spy, n_rows, sizes):
     fits = spy(Recorder, "fit")

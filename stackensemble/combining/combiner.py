@@ -40,6 +40,7 @@ class _Pruning(NamedTuple):
 
 
 _AFTER_ALL_FOLDS = _Pruning(fewest_rows=50, most_weight=0.5, most_loss=2)
+#: Also for a member that has only a hold-out. A few hundred rows often hide a real gain.
 _AFTER_ONE_FOLD = _Pruning(fewest_rows=200, most_weight=0.2, most_loss=0.4)
 #: A member must also lower the log loss by this factor, to be worth its time.
 _LEAST_LOSS_RATIO = 1.0005
@@ -206,7 +207,7 @@ class Combiner(Record, tag="combiner"):
             rows = held.take(held.scored_by([*combiner.methods, *members]))
             if len(rows):
                 before = combiner.logits(rows.scores, rows.side), list(combiner.methods)
-                stage = _fit_stage(rows, members, before, prune=params.prune)
+                stage = _fit_stage(rows, members, before, prune=params.prune, rule=_AFTER_ONE_FOLD)
                 combiner = combiner._with_stage(rows, stage) if stage.members else combiner
         kept = [name for name in held.scores if name in combiner.methods]
         methods, shares = ({n: by[n] for n in kept} for by in (held.methods, combiner.shares))

@@ -41,7 +41,7 @@ from ..members.training_set import TrainingSet
 ENOUGH_SCORED_ROWS = 50_000
 ENOUGH_SCORED_CELLS = 3_000_000
 #: A costly member's one hold-out: its share of the rows, and bounds on their number.
-_HOLD_OUT_SHARE, _HOLD_OUT_ROWS = 0.1, (400, 1_500)
+_HOLD_OUT_SHARE, FEWEST_HELD_OUT_ROWS, _MOST_HELD_OUT_ROWS = 0.1, 400, 1_500
 
 
 @dataclass(frozen=True)
@@ -194,7 +194,7 @@ class Dataset:
 
     def small_hold_out(self, seed: int) -> list[Split]:
         """For a member that is trained once: a tenth of the rows, inside the first fold."""
-        wanted = np.clip(_HOLD_OUT_SHARE * len(self.all), *_HOLD_OUT_ROWS)
+        wanted = np.clip(_HOLD_OUT_SHARE * len(self.all), FEWEST_HELD_OUT_ROWS, _MOST_HELD_OUT_ROWS)
         return self.splitter(seed).k_fold(self._folds_of_size(wanted), 1)
 
     def _folds_of_size(self, n_rows: float) -> int:

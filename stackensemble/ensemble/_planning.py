@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from .._core.foreign import last_step, naming_errors
-from .._core.splitting import Split
+from .._core.splitting import N_FOLDS, Split
 from .._core.validation import TEXT_PREFIX, text_columns
 from ..members.base import TextClassifier, is_native
-from ._dataset import Dataset, RelabelledSplits, input_for
+from ._dataset import FEWEST_HELD_OUT_ROWS, Dataset, RelabelledSplits, input_for
 from ._frozen import are_most_rows, is_frozen, seen_rows, thawed
 from ._layout import Layout
 from ._tasks import FitTask
 
 #: The number of the round that fits on all rows. The other rounds are numbered by their split.
 REFIT = -1
-#: With cv="auto", the rows from which a costly member gets a hold-out, and then no refit.
-_ROWS_FOR_A_HOLD_OUT, _ROWS_TO_SKIP_A_REFIT = 1_000, 2_000
+#: With cv="auto", the rows from which a costly member is trained once, and not refitted.
+_ROWS_TO_SKIP_A_REFIT = 2_000
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,6 @@ class MemberPlan:
             keep_model=number == REFIT or (number == 0 and (may_be_last or not self.refit)),
             labels=self.labels.get(number),
             is_fold=self.refit and number != REFIT,
-            follows_folds=number == REFIT,
         )
 
 
@@ -134,9 +133,9 @@ def _without_leak(plan: MemberPlan, estimator: Any) -> MemberPlan:
 def _rounds_of_a_costly_member(
     folds: list[Split], data: Dataset, seed: int
 ) -> tuple[list[Split], bool]:
-    if len(data.all) < _ROWS_FOR_A_HOLD_OUT:
-        return folds, True
-    return data.small_hold_out(seed) or folds[:1], len(data.all) < _ROWS_TO_SKIP_A_REFIT
+    if len(data.all) >= _ROWS_TO_SKIP_A_REFIT:
+        return data.small_hold_out(seed) or folds[:1], False
+    return folds[: round(N_FOLDS * FEWEST_HELD_OUT_ROWS / len(data.all))], True
 
 
 def _views(estimator: Any, data: Dataset) -> dict[str, str | None]:

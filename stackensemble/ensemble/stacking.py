@@ -91,7 +91,7 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
     refit : bool, "auto" or list of str, default=True
         The members to fit again on all rows. The others keep the model of ``cv``'s one split,
         and so are trained only once. With ``cv="auto"`` they get a hold-out of about a tenth
-        of the rows. But below 2,000 rows they are refitted too, and below 1,000 they get folds.
+        of the rows. Below 2,000 rows they get folds that score about 400, and are refitted too.
         "auto" leaves out only fine-tuned encoders and BiLSTMs, and only if ``cv`` allows that.
     prune : bool, default=False
         Leave members that add nothing to the blend out of the fitted model, and stop fitting

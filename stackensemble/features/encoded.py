@@ -11,6 +11,7 @@ import warnings
 import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -160,9 +161,18 @@ class Encoded:
             )
 
     def pooled(
-        self, network: Network, rows: np.ndarray, pooling: Pooling, source: Any = None
+        self,
+        network: Network,
+        rows: np.ndarray,
+        pooling: Pooling,
+        source: Any = None,
+        token_dropout: float = 0.0,
     ) -> torch.Tensor:
-        """The vectors of one batch, from the stored states if there is a `source` of them."""
+        """The vectors of one batch, from the stored states if there is a `source` of them.
+
+        `token_dropout` is the share of those states to skip. The others have already read them.
+        """
+        from ..neural.batching import drop_tokens, masked_mean
         from ..neural.pooling import pool
 
         ids, mask = self._padded(rows, network)
@@ -172,9 +182,20 @@ class Encoded:
             states = network.restored_states(
                 [table[key] for key in self._keys(rows)], mask, reduced
             )
+            if token_dropout:
+                n_first = max(1, self.n_prompt)
+                ids, mask, states = drop_tokens(ids, mask, states, token_dropout, n_first)
             resume = boundary, states
         shares = [text.shares for text in self.windows(rows)]
-        return pool(network.run(ids, mask, resume=resume), mask, pooling, self.n_prompt, shares)
+        early = partial(masked_mean, mask=mask) if pooling.get("is_early") else None
+        states = network.run(ids, mask, resume=resume, pool=early)
+        return pool(states, mask[:, : states.shape[1]], pooling, self.n_prompt, shares)
+
+    def pooled_early(self, pooling: Pooling) -> Pooling:
+        """The quicker form of a pooling, if it is the plain mean and the encoder allows it."""
+        is_mean = pooling["modes"] == ["mean"] and pooling["include_prompt"]
+        is_early = is_mean and self._network(self.encoder).can_pool_early
+        return pooling | {"is_early": is_early}
 
     def states(
         self, rows: np.ndarray, encoder: Encoder, deepest: int
@@ -228,7 +249,8 @@ class Encoded:
         self, rows: np.ndarray, encoder: Encoder, pooling: Pooling
     ) -> Callable[[np.ndarray], list[bytes]]:
         network = self._network(encoder) if len(rows) else None
-        source = network and self.states(rows, encoder, encoder["depth"])
+        deepest = encoder["depth"] - pooling.get("is_early", False)
+        source = network and self.states(rows, encoder, deepest)
 
         def compute(batch: np.ndarray) -> list[bytes]:
             assert network is not None

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._core.base import draw_seed
 from .._core.budget import Cut
-from .._core.params import BOOLEAN, NONE, POSITIVE, Rule, integer
+from .._core.params import BOOLEAN, NONE, POSITIVE, Rule, integer, one_of
 from .._core.splitting import stratified_order
 from ..features.corpus import Corpus
 from ..features.encoded import Encoded
@@ -25,14 +25,15 @@ from ._neural import (
 from .training_set import TrainingSet
 
 if TYPE_CHECKING:
+    import torch
+
     from ..neural.encoder import Encoder
     from ..neural.fine_tuning import Head
+    from ..neural.network import Network
 
-#: Below this many rows, tuning refines the frozen encoder's head only a little. A stack's folds
-#: then use that head alone, at a hundredth of the cost.
-_FEW_ROWS = 1_000
-#: The rows on which the tuned logits are then rescaled to those of the frozen head.
-_ROWS_TO_RESCALE = 128
+#: Below this many rows, tuning makes the logits too confident. They are then rescaled to those of
+#: the frozen head, on so many rows.
+_FEW_ROWS, _ROWS_TO_RESCALE = 1_000, 64
 #: The head starts from this many rows per class: at least `_FEW_ROWS`, and at most so many in all.
 _HEAD_ROWS_PER_CLASS, _MOST_HEAD_ROWS = 30, 5_000
 #: Each dimension's variance is shrunk towards the mean variance, which counts for so many rows.
@@ -42,9 +43,14 @@ _PRIOR_ROWS_OF_VARIANCE = 10
 _WEIGHT_OF_LAST_LAYER, _MOST_ROWS_PER_CLASS = 0.5, 48
 
 #: The default epochs for the top layers. All layers get one more, and so do this many classes.
-_EPOCHS, _MANY_CLASSES, _FEWEST_STEPS = 2, 20, 40
-#: The default peak learning rates. That of the top layers falls for a model over so wide.
-_RATE_OF_ALL_LAYERS, _RATE_OF_TOP_LAYERS, _RATE_OF_HEAD, _SMALL_WIDTH = 5e-5, 3e-4, 5e-4, 384
+_EPOCHS, _MANY_CLASSES = 2, 20
+#: On few rows there are more epochs, to make this many updates.
+_FEWEST_STEPS_OF_TOP_LAYERS, _FEWEST_STEPS_OF_ALL_LAYERS = 16, 40
+#: With epochs="quick", the updates that make one epoch enough, and the tokens that it then skips.
+_STEPS_FOR_ONE_EPOCH, _TOKEN_DROPOUT = 150, 0.3
+#: The default peak learning rates. That of the top layers is divided by their number, or by two,
+#: and falls for a model over so wide.
+_RATE_OF_ALL_LAYERS, _RATE_OF_TOP_LAYERS, _RATE_OF_HEAD, _SMALL_WIDTH = 5e-5, 9e-4, 1e-3, 384
 
 #: Under a time limit, each step's share of the time that is left. The frozen layers cost about as
 #: much as an epoch; with few rows there are more epochs.
@@ -89,9 +95,11 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
     max_windows : int, default=4
         A longer text is read in up to this many windows, spread over all of it, and their
         vectors are averaged. 1 reads only its start.
-    epochs : int, default=None
+    epochs : int or "quick", default=None
         The most passes over the training rows. None is 2 with ``trainable_layers`` and 3
-        without, one more with over 20 classes, and on few rows enough for 40 updates.
+        without, one more with over 20 classes, and more on very few rows. "quick" is 2, or 1 if
+        that makes 150 updates. That one pass also takes two shortcuts: ``trainable_layers`` skip
+        30% of the tokens, and the mean is taken before the last feed-forward block.
     batch_size : int, default=32
         Rows for each update. They are run in pieces of similar length, so memory hardly
         depends on it.
@@ -142,7 +150,8 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
     _rules: ClassVar[dict[str, Rule]] = (
         READING_RULES
         | NETWORK_RULES
-        | dict.fromkeys(["n_layers", "trainable_layers", "epochs"], integer(1) | NONE)
+        | dict.fromkeys(["n_layers", "trainable_layers"], integer(1) | NONE)
+        | {"epochs": integer(1) | one_of("quick") | NONE}
         | {"learning_rate": POSITIVE | NONE, "descriptions": DESCRIPTIONS, "quantize": BOOLEAN}
     )
 
@@ -160,7 +169,7 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
         extra_features: Any = None,
         max_length: int = 128,
         max_windows: int = 4,
-        epochs: int | None = None,
+        epochs: int | str | None = None,
         batch_size: int = 32,
         learning_rate: float | None = None,
         weight_decay: float = 0.01,
@@ -233,6 +242,8 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
         self.encoder_, self.boundary_ = base, features.boundary
         self.prompt_ = features.reading.prompt
         self.pooling_ = self._choose_pooling(whole, base["depth"]) | {"steps": []}
+        if self._is_one_pass(training):
+            self.pooling_ = features.pooled_early(self.pooling_)
         is_few = training.full_size < _FEW_ROWS and self.learning_rate is None
         if features.boundary:
             share = _TIME_FOR_FEW_ROWS if is_few else _TIME_FOR_FROZEN_LAYERS
@@ -243,22 +254,15 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
         head = self._initial_head(features, training, extra)
         self.output_layer_, self.history_ = unstandardised(head), []
         self._consult_whole_encoder(features, training, whole)
-        if is_few and training.is_fold and self.epochs is None:
-            return
         self._tune(features, training, extra, head)
         if is_few and not training.budget.is_spent:
-            # Keep the frozen head's scale, for which the names and a stack were calibrated.
             rows = training.rows[stratified_order(training.target.strata(), 0)[:_ROWS_TO_RESCALE]]
             weights, bias = self.output_layer_
             pooled = slice(len(weights) - extra.shape[1])
             frozen = features.vectors(rows, base, self.pooling_) @ unstandardised(head)[0][pooled]
             tuned = self._vectors(features, rows) @ weights[pooled]
             factor = min(1, _spread(frozen) / max(_spread(tuned), 1e-9)) or 1
-            bias = bias * factor
-            if training.follows_folds and self.epochs is None:
-                # Keep its bias to common classes too, since the stack has learnt to undo that.
-                bias = unstandardised(head)[1] + frozen.mean(axis=0) - factor * tuned.mean(axis=0)
-            self.output_layer_ = weights * factor, bias
+            self.output_layer_ = weights * factor, bias * factor
 
     def _initial_head(self, features: Encoded, training: TrainingSet, extra: np.ndarray) -> Head:
         """The output layer to start from. `extra` has shape (n_rows, n_extra_features)."""
@@ -330,29 +334,44 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
         from ..neural.fine_tuning import fine_tune
 
         base, rows, first = features.encoder, training.rows, self._first_trained(features.encoder)
-        passes = (
-            _EPOCHS
-            + (first is None)
-            + (len(self.classes_) > _MANY_CLASSES and not self._multilabel)
-        )
-        steps_a_pass = math.ceil(len(rows) / self.batch_size)
-        options: dict[str, Any] = {
-            "epochs": self.epochs or max(passes, round(_FEWEST_STEPS / steps_a_pass))
-        }
+        options: dict[str, Any] = {"epochs": self._n_epochs(training)}
         if self.learning_rate is None:
-            rate = _RATE_OF_TOP_LAYERS * min(1, _SMALL_WIDTH / base["width"])
+            rate = _RATE_OF_TOP_LAYERS / max(2, base["depth"] - (first or 0))
+            rate *= min(1, _SMALL_WIDTH / base["width"])
             options["learning_rate"] = _RATE_OF_ALL_LAYERS if first is None else rate
             options["head_rate"] = _RATE_OF_HEAD
         source = features.states(rows, base, features.boundary) if features.boundary else None
+
+        def pooled(network: Network, places: np.ndarray, is_learning: bool) -> torch.Tensor:
+            dropout = _TOKEN_DROPOUT if is_learning and self._is_one_pass(training) else 0
+            return features.pooled(network, rows[places], self.pooling_, source, dropout)
+
         self.encoder_, self.output_layer_, self.history_ = fine_tune(
             base,
             first,
-            lambda network, places: features.pooled(network, rows[places], self.pooling_, source),
+            pooled,
             features.lengths(rows),
             extra,
             head,
             *self._training_setup(features.corpus, training, **options),
         )
+
+    def _is_one_pass(self, training: TrainingSet) -> bool:
+        return (
+            self.epochs == "quick" and training.full_size / self.batch_size >= _STEPS_FOR_ONE_EPOCH
+        )
+
+    def _n_epochs(self, training: TrainingSet) -> int:
+        if self.epochs not in (None, "quick"):
+            return int(self.epochs)
+        if self._is_one_pass(training):
+            return 1
+        steps = math.ceil(training.full_size / self.batch_size)
+        is_whole = self.trainable_layers is None
+        has_many_classes = len(self.classes_) > _MANY_CLASSES and not self._multilabel
+        extra = 0 if self.epochs == "quick" else is_whole + has_many_classes
+        fewest = _FEWEST_STEPS_OF_ALL_LAYERS if is_whole else _FEWEST_STEPS_OF_TOP_LAYERS
+        return max(_EPOCHS + extra, round(fewest / steps))
 
     def _read(self, corpus: Corpus) -> Encoded:
         return self._encoded(corpus, self.encoder_, self.boundary_)

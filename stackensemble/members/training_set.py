@@ -40,8 +40,6 @@ class TrainingSet:
         A member that does less to keep to its budget calls this with a `Cut`.
     is_fold : bool
         Whether the model is wanted only for its out-of-fold scores.
-    follows_folds : bool
-        Whether it is the refit of a stack, whose combiner was fitted on the folds' models.
     class_weight : ndarray of shape (n_rows, 1) or (n_rows, n_tags), or None
         The weight that its class gives each row. It is set before `_learn`.
     """
@@ -54,7 +52,6 @@ class TrainingSet:
     budget: Budget = ENDLESS
     on_cut: Callable[[Cut], None] = _ignore
     is_fold: bool = False
-    follows_folds: bool = False
     class_weight: np.ndarray | None = None
 
     @property

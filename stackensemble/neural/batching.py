@@ -10,7 +10,7 @@ from .._core.progress import Verbose, progress
 from .devices import autocast, is_out_of_memory, token_budget
 
 #: How many random batches are regrouped by length together.
-_POOLED_BATCHES = 4
+_POOLED_BATCHES = 16
 
 Sequences = Sequence[Sequence[int] | np.ndarray]
 
@@ -50,6 +50,24 @@ def pad(
     ids = np.full(mask.shape, filler, dtype=np.int64)
     ids[mask] = np.concatenate(chosen)
     return torch.from_numpy(ids).to(device), torch.from_numpy(mask).to(device)
+
+
+def drop_tokens(
+    ids: torch.Tensor, mask: torch.Tensor, states: torch.Tensor, share: float, n_first: int
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """A narrower batch, without a random share of each text's tokens.
+
+    A text keeps its `n_first` tokens and its last one, which pooling may need. `ids` and `mask`
+    have shape (n_texts, n_tokens), padded on the right, and `states` has a width too.
+    """
+    lengths, places = mask.sum(dim=1, keepdim=True), torch.arange(mask.shape[1], device=mask.device)
+    is_needed = (places < n_first) | (places == lengths - 1)
+    lots = torch.rand(mask.shape, device=mask.device) - is_needed.float() + 2 * ~mask
+    n_kept = (lengths * (1 - share)).round().clamp(min=n_first + 1).minimum(lengths)
+    is_dropped = lots.argsort().argsort() >= n_kept
+    order = is_dropped.int().argsort(stable=True)[:, : int(n_kept.max())]
+    texts = torch.arange(len(mask), device=mask.device)[:, None]
+    return ids[texts, order], ~is_dropped[texts, order], states[texts, order]
 
 
 def masked_mean(states: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:

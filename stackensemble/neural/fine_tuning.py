@@ -26,7 +26,7 @@ class Head(NamedTuple):
 def fine_tune(
     encoder: Encoder,
     first_trained: int | None,
-    pooled: Callable[[Network, np.ndarray], torch.Tensor],
+    pooled: Callable[[Network, np.ndarray, bool], torch.Tensor],
     lengths: np.ndarray,
     extra: np.ndarray,
     head: Head,
@@ -38,7 +38,8 @@ def fine_tune(
     The layers from `first_trained` on learn, without dropout; with None, everything does but the
     table of token vectors. That is two thirds of a multilingual model, and its gradient and
     optimiser state would take most of the time and memory. `pooled` gives the vectors of some
-    rows, by their place in `lengths`, `extra` and `targets`.
+    rows, by their place in `lengths`, `extra` and `targets`. It is told whether they are for an
+    update, and not for validation.
     """
     device = options.device
     with seeded(options):
@@ -69,7 +70,7 @@ def fine_tune(
         def logits(rows: np.ndarray) -> torch.Tensor:
             if first_trained is not None:
                 network.module.eval()
-            vectors = torch.cat([pooled(network, rows), extras[rows]], dim=1)
+            vectors = torch.cat([pooled(network, rows, output.training), extras[rows]], dim=1)
             with autocast(device, None):
                 return output((vectors - offset) / width)
 

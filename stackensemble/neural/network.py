@@ -2,8 +2,9 @@
 
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from .encoder import Encoder, config_of
 
 #: In narrower models, 16 bits cost more in conversions than they save.
 _LEAST_WIDTH_TO_REDUCE = 128
-#: 16 bits are used only if the states of a probe stay this close to those in 32.
+#: A shortcut, such as 16 bits, is used only if the states of a probe stay this close.
 _LEAST_COSINE = 0.99
 
 
@@ -55,12 +56,14 @@ class Network:
         *,
         resume: tuple[int, torch.Tensor] | None = None,
         stop: int | None = None,
+        pool: Callable[[torch.Tensor], torch.Tensor] | None = None,
     ) -> torch.Tensor:
         """Token states of shape (n_texts, n_tokens, width), after `stop` layers or all.
 
-        `resume` is a number of layers to skip, and the states after them.
+        `resume` is a number of layers to skip, and the states after them. `pool` turns the states
+        after the last layer's attention into one vector a text, which goes on as its only token.
         """
-        with self._lock, self._diverted(resume, stop):
+        with self._lock, self._diverted(resume, stop), self._pooling(pool):
             return compute_in(self.device, self.dtype, lambda: self._forward(ids, mask))
 
     def _forward(self, ids: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
@@ -95,6 +98,33 @@ class Network:
         finally:
             for number in stand_ins:
                 del layers[number].forward
+
+    def _pooling(self, pool: Callable[[torch.Tensor], torch.Tensor] | None) -> Any:
+        if pool is None:
+            return nullcontext()
+
+        def hook(module: Any, inputs: Any, output: Any) -> Any:
+            if isinstance(output, torch.Tensor):
+                return pool(output)[:, None]
+            return pool(output[0])[:, None], *output[1:]
+
+        layers: Any = self.layers
+        return layers[-1].attention.register_forward_hook(hook)
+
+    @cached_property
+    @torch.no_grad()
+    def can_pool_early(self) -> bool:
+        """Whether all that follows the last attention works token by token, as in BERT."""
+        if self.layers is None or not hasattr(self.layers[-1], "attention"):
+            return False
+        try:
+            first = self.run(*self._probe, pool=lambda states: states[:, 0])
+        except RuntimeError:
+            return False
+        expected = self.run(*self._probe)[:, :1]
+        return first.shape == expected.shape and bool(
+            torch.cosine_similarity(first, expected, dim=2).min() > _LEAST_COSINE
+        )
 
     def can_resume(self, boundary: int) -> bool:
         """Whether stopping and going on gives what one pass does. In T5 and XLNet it does not."""

@@ -1,6 +1,6 @@
 """From token vectors to one for the text, as a sentence-transformers folder describes it."""
 
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import torch
 
@@ -20,6 +20,9 @@ class Pooling(TypedDict):
     #: What follows. Each has a "kind": "Dense", "Normalize", "Truncate", or else the words for
     #: something that cannot be followed.
     steps: list[dict[str, Any]]
+    #: Whether the mean is taken before the last layer's feed-forward block, which then runs once
+    #: for a window and not for each token. That saves two thirds of the layer.
+    is_early: NotRequired[bool]
 
 
 def plain_pooling(mode: str) -> Pooling:
