@@ -37,6 +37,11 @@ _Z_OF_SKILL = 4
 #: Lower bounds on the weights: that of the best input; and the prior weights in full, up to so
 #: many rows. On few rows, folds unbalance the classes, and good members can look worse than none.
 _LEAST_TOTAL, _ROWS_TO_KEEP_THE_PRIOR = 0.1, 20
+#: With few rows, the factors on the logits that are equally likely beforehand.
+_SHARPNESSES = np.geomspace(0.1, 2, 31)
+#: With one row a class nothing can be held out, so that factor follows the number of classes, as
+#: it did on the benchmark sets. A task of very few classes is often one of tone, and hard.
+_ONE_SHOT_CLASSES, _ONE_SHOT_SHARPNESSES = (3, 20, 80), (1.5, 2.8, 1.85)
 #: An input is constant if its variance is under this share of its squared mean.
 _LEAST_RELATIVE_VARIANCE = 1e-5
 #: Lower logits would give subnormal floats, which are slow.
@@ -147,8 +152,10 @@ class Blend(Record, tag="blend"):
         if learnt_mixing is not None:
             mixing, places = np.eye(k), np.arange(k)[columns]
             mixing[np.ix_(places, places)] = learnt_mixing
-        loss = problem.log_loss(best)[0]
-        return cls(seen, centre.astype(float), scale, shares, mixing, bias, loss)
+        loss, sharpness = problem.log_loss(best)[0], problem.sharpness(best)
+        return cls(
+            seen, centre.astype(float), scale, sharpness * shares, mixing, sharpness * bias, loss
+        )
 
 
 def _centre_rows(logits: np.ndarray, seen: np.ndarray | None) -> np.ndarray:
@@ -248,6 +255,19 @@ class _Problem:
             + _PULL_TO_NO_MIXING * mixing @ mixing
         )
         return value / 2, gradient
+
+    def sharpness(self, point: np.ndarray) -> float:
+        """A factor for all the logits, which calibrates a blend of few rows and keeps its labels.
+
+        The priors that keep such a blend's ranking sound also fix its confidence. So that is
+        estimated apart, as the posterior mean over `_SHARPNESSES`.
+        """
+        if self.multilabel or self.weights.sum() >= _FEWEST_ROWS_TO_MIX:
+            return 1.0
+        if not self.weights.any():
+            return np.interp(np.log(self.k), np.log(_ONE_SHOT_CLASSES), _ONE_SHOT_SHARPNESSES)
+        losses = np.array([self.log_loss(factor * point)[0] for factor in _SHARPNESSES])
+        return float(special.softmax(-losses) @ _SHARPNESSES)
 
     def solve(self) -> np.ndarray:
         m, k, size = self.m, self.k, max(float(self.weights.sum()), 1)
