@@ -22,7 +22,10 @@ _ENCODERS = {
 }
 #: Their last two layers are specialised for paraphrase, and classify less well.
 _LAYERS_KEPT = 10
-_TUNED_LAYERS = {"balanced": 2, "accurate": 3}
+_TUNING: dict[str, dict[str, Any]] = {
+    "balanced": {"trainable_layers": 2, "epochs": "quick"},
+    "accurate": {"trainable_layers": 3},
+}
 
 
 class Pipeline(pipeline.Pipeline):
@@ -115,12 +118,11 @@ def make_ensemble(
         members["bert"] = FineTunedBertClassifier(
             encoder or _ENCODERS[preset],
             n_layers=None if encoder else _LAYERS_KEPT,
-            trainable_layers=_TUNED_LAYERS[preset],
             descriptions=descriptions or "labels",
             quantize=True,
-            epochs="quick",
             batch_size=16,
             validation_fraction=0,
+            **_TUNING[preset],
         )
     seeded = [(name, m.set_params(random_state=random_state)) for name, m in members.items()]
     stack = StackingXGBClassifier(seeded, **params).set_params(**stack_params)
