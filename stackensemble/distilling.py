@@ -185,6 +185,7 @@ class DistilledClassifier(Wrapper):
         return make_ensemble(
             columns=of_teacher("columns"),
             features=of_teacher("features"),
+            class_prior=of_teacher("class_prior"),
             scoring=self._scoring(),
             random_state=self.random_state,
         )

@@ -23,9 +23,11 @@ from .._core.scoring import Metric
 from .._core.target import Target
 from ..features.side_columns import MISSING, SideColumn
 from .blend import Blend
-from .decision_rule import fit_offsets, lift_single_rows
+from .class_prior import ClassPrior
+from .decision_rule import fit_offsets, lift_new_classes, lift_single_rows
 from .out_of_fold import OutOfFold, Scores, side_by_side, stack_logits
 from .side_effects import Validation, fit_side_effects
+from .tag_rules import TagRules
 from .trees import MOST_CLASSES_FOR_TREES, MOST_TAGS_FOR_TREES, fit_trees, tree_inputs, tree_logits
 
 
@@ -51,7 +53,8 @@ class CombinerParams(Record, tag="combiner parameters"):
     """The stack's parameters, as they apply to one target.
 
     `class_factors` has shape (n_classes,), and `weighted` says whether rows have weights.
-    `omitted` numbers the side columns to do without.
+    `omitted` numbers the side columns to do without. `prior` is None if live traffic has the
+    class shares of the training rows.
     """
 
     scoring: Any
@@ -63,6 +66,12 @@ class CombinerParams(Record, tag="combiner parameters"):
     class_factors: np.ndarray
     side_columns: list[SideColumn]
     omitted: list[int]
+    prior: ClassPrior | None = None
+    tag_rules: TagRules | None = None
+
+    @property
+    def class_weight_shift(self) -> np.ndarray:
+        return np.log(np.maximum(self.class_factors, 1e-30))
 
     def allows_trees(self, target: Target) -> bool:
         if self.final_estimator is not None or not self.tree_params["n_estimators"]:
@@ -120,8 +129,8 @@ class Combiner(Record, tag="combiner"):
     side_effects, trees
         They follow the first stage.
     shift, offsets : ndarray of shape (n_classes,)
-        The logarithm of the class weights, which moves the probabilities; and the decision
-        rule, which does not.
+        What the class weights and the class prior add, which moves the probabilities; and the
+        decision rule, which does not.
     """
 
     like: Target
@@ -133,6 +142,7 @@ class Combiner(Record, tag="combiner"):
     side_effects: dict[int, np.ndarray] = field(default_factory=dict)
     trees: bytes | None = None
     final: FinalModel | None = None
+    tag_rules: TagRules | None = None
 
     @property
     def is_low_capacity(self) -> bool:
@@ -159,6 +169,12 @@ class Combiner(Record, tag="combiner"):
         rest = special.logsumexp(logits[:, columns], axis=1, keepdims=True)
         logits[:, columns] = rest + special.log_softmax(own, axis=1)
         return logits + self.shift
+
+    def rule(self, logits: np.ndarray) -> np.ndarray:
+        """What the decision rule adds to these logits. It broadcasts to their shape."""
+        if self.tag_rules is None:
+            return self.offsets
+        return self.tag_rules.enforce(logits + self.offsets) - logits
 
     def _blended(self, scores: Scores, side: np.ndarray) -> np.ndarray:
         """Logits of shape (n_rows, n_classes). `side` has shape (n_rows, n_side_columns)."""
@@ -191,8 +207,11 @@ class Combiner(Record, tag="combiner"):
                 combiner, held = combiner._with_stages(held, params, budget)
             else:
                 combiner, held = combiner._with_final(held, params)
-            shift = np.log(np.maximum(params.class_factors, 1e-30))
-            combiner = replace(combiner, shift=shift)
+            shift = params.class_weight_shift
+            if params.prior is not None:
+                logits = combiner.logits(held.scores, held.side)
+                shift += params.prior.shift(logits, held.target, held.weights)
+            combiner = replace(combiner, shift=shift, tag_rules=params.tag_rules)
             return combiner._with_rule(held, params) if params.tune_rule else combiner
 
     def _with_stages(
@@ -261,18 +280,28 @@ class Combiner(Record, tag="combiner"):
 
     def _with_rule(self, held: OutOfFold, params: CombinerParams) -> Self:
         target, weights = held.target, held.weights
+        if params.prior is not None:
+            weights = weights * params.prior.factors(target)
         if self.final is None:
             logits = self.logits(held.scores, held.side)
         else:  # Another estimator may have overfitted its rows.
             logits = cross_combine(held, replace(params, tune_rule=False))[0]
         metric = Metric(params.scoring, target)
         if target.multilabel:  # A tag's weight moves its threshold, from where the metric puts it.
-            return replace(self, offsets=fit_offsets(logits - self.shift, target, weights, metric))
+            offsets = fit_offsets(logits - params.class_weight_shift, target, weights, metric)
+            rules = self.tag_rules and self.tag_rules.tuned(
+                logits, offsets, target, weights, metric
+            )
+            return replace(self, offsets=offsets, tag_rules=rules)
         factors = params.class_factors[target.values]
         weighted = weights * factors / (np.mean(factors) or 1)
         offsets = fit_offsets(logits, target, weighted, metric)
         if metric.needs_only_labels:
-            offsets += lift_single_rows(logits + offsets - self.shift, weights, held.class_sizes)
+            offsets += lift_single_rows(
+                logits + offsets - self.shift, held.weights, held.class_sizes
+            )
+        if params.scoring in ("f1_macro", "balanced_accuracy") and params.prior is None:
+            offsets += lift_new_classes(logits + offsets, target, held.weights, held.class_sizes)
         return replace(self, offsets=offsets)
 
 
@@ -290,7 +319,7 @@ def cross_combine(held: OutOfFold, params: CombinerParams) -> tuple[np.ndarray, 
         rows, places = rows.take(scored), np.flatnonzero(held.folds == fold)[scored]
         if len(places):
             logits[places] = combiner.logits(rows.scores, rows.side)
-            offsets[places] = combiner.offsets
+            offsets[places] = combiner.rule(logits[places])
     return logits, offsets
 
 

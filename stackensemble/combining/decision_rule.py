@@ -26,6 +26,13 @@ _MOST_CELLS = 400_000
 _LOWEST_THRESHOLD, _FIRST_THRESHOLD, _THRESHOLD_ITERATIONS = 0.02, 0.1, 10
 #: Classes of one row are lifted only if the false alarms would be at most one row in this many.
 _ROWS_PER_FALSE_ALARM = 10
+#: A class is new if it has at most so many texts, and the usual class so many times more.
+_MOST_TEXTS_OF_A_NEW_CLASS, _LEAST_RATIO_TO_A_NEW_CLASS = 5, 20
+#: The right answers that new classes may take from the others: as a part of their own share of
+#: the classes, and at most.
+_COST_OF_A_NEW_CLASS, _MOST_COST_OF_NEW_CLASSES = 0.1, 0.007
+#: They are lifted only if that finds this share of their held-out rows. A stray label is not found.
+_LEAST_RECALL_OF_NEW_CLASSES = 0.2
 
 
 def fit_offsets(
@@ -185,3 +192,23 @@ def lift_single_rows(
     gaps = scores[:, ~single].max(axis=1) - scores[:, single].max(axis=1)
     order = gaps.argsort()
     return single * max(0, gaps[order][weights[order].cumsum().searchsorted(budget)])
+
+
+def lift_new_classes(
+    scores: np.ndarray, target: Target, weights: np.ndarray, class_sizes: np.ndarray
+) -> np.ndarray:
+    """An offset for classes that have a few examples, beside classes that have many.
+
+    Such a class was probably just added, and is not as rare in traffic as in the training rows.
+    So it is lifted until the other classes lose a little.
+    """
+    most = min(_MOST_TEXTS_OF_A_NEW_CLASS, np.median(class_sizes) / _LEAST_RATIO_TO_A_NEW_CLASS)
+    new = (class_sizes > 1) & (class_sizes <= most)
+    is_new, is_right = new[target.values], scores.argmax(axis=1) == target.values
+    if not (weights @ is_new and weights @ (is_right & ~is_new)):
+        return np.zeros(len(new))
+    gaps = (scores[:, ~new].max(axis=1) - scores[:, new].max(axis=1))[is_right & ~is_new]
+    cost = min(_COST_OF_A_NEW_CLASS * new.mean(), _MOST_COST_OF_NEW_CLASSES)
+    lift = new * np.quantile(gaps, cost, weights=weights[is_right & ~is_new], method="inverted_cdf")
+    is_found = (scores + lift)[is_new].argmax(axis=1) == target.values[is_new]
+    return lift * (np.average(is_found, weights=weights[is_new]) >= _LEAST_RECALL_OF_NEW_CLASSES)

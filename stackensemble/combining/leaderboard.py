@@ -13,6 +13,7 @@ from .._core.persistence import Record
 from .._core.scoring import Metric
 from .._core.target import Target
 from .answers import Answers
+from .class_prior import as_live_traffic
 from .combiner import Combiner, CombinerParams, cross_combine
 from .meta_learner import Branch
 from .out_of_fold import OutOfFold
@@ -92,8 +93,10 @@ def _score(answers: Answers | None, params: CombinerParams) -> float:
     if answers is None or np.count_nonzero(answers.truth.counts()) < 2:
         return np.nan
     metric = Metric(params.scoring, answers.truth)
-    rows, weights = answers.evidence.as_rows(metric.takes_weights)
-    return metric(answers.truth.values[rows], answers.logits[rows], weights, answers.offsets)
+    evidence = as_live_traffic(answers.evidence, answers.truth, params.prior)
+    rows, weights = evidence.as_rows(metric.takes_weights)
+    offsets = np.broadcast_to(answers.offsets, answers.logits.shape)[rows]
+    return metric(answers.truth.values[rows], answers.logits[rows], weights, offsets)
 
 
 def _alone(params: CombinerParams) -> CombinerParams | None:
@@ -109,7 +112,8 @@ class _Judge:
     def __init__(self, held: OutOfFold, params: CombinerParams, mask: np.ndarray) -> None:
         self.target, self.metric = held.target, Metric(params.scoring, held.target)
         rows = np.flatnonzero(mask)
-        chosen, self.weights = held.evidence.take(rows).as_rows(self.metric.takes_weights)
+        evidence = as_live_traffic(held.evidence, held.target, params.prior)
+        chosen, self.weights = evidence.take(rows).as_rows(self.metric.takes_weights)
         self.rows = rows[chosen]
         self.evidence = held.evidence.take(self.rows)
 
@@ -146,7 +150,8 @@ def held_out_answers(
     rows = held.take(mask)
     is_plenty = rows.evidence.n_pieces >= _ROWS_FOR_A_CLASS_TO_SKIP_REFITS * held.target.n_classes
     if combiner.is_low_capacity and is_plenty:
-        logits, offsets = combiner.logits(rows.scores, rows.side), combiner.offsets
+        logits = combiner.logits(rows.scores, rows.side)
+        offsets = combiner.rule(logits)
     else:
         logits, offsets = cross_combine(held, replace(params, prune=False))
         logits, offsets = logits[mask], offsets[mask]

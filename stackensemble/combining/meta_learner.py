@@ -44,13 +44,14 @@ class Memory(Record, tag="repeated texts"):
     The refitted members have seen them, so their scores would count the same labels again.
     Their held-out `scores` are used instead: a text's are in the row `score_rows[place]`, or that
     is -1 if it was never held out. Members that read more than the text keep their own scores.
-    `columns` is as for `text_keys`.
+    `columns` is as for `text_keys`. `positions` are those in X of their rows that were held out.
     """
 
     labels: LabelCounts
     scores: Scores
     score_rows: np.ndarray
     columns: list[Any]
+    positions: np.ndarray
 
     def as_held_out(self, scores: Scores, places: np.ndarray) -> Scores:
         """The scores of some rows, given their texts' places in `labels`, or -1."""
@@ -88,7 +89,8 @@ class MetaLearner(Record, tag="meta-learner"):
         logits, offsets = both = np.empty((2, len(side), len(self.branches[0].combiner.offsets)))
         if not side.size:  # The common case, in which selecting rows would only cost time.
             main = self.branches[0]
-            logits[:], offsets[:] = self._logits(main, scores, side, places), main.combiner.offsets
+            logits[:] = self._logits(main, scores, side, places)
+            offsets[:] = main.combiner.rule(logits)
             return both
         waiting, is_beyond = np.ones(len(side), dtype=bool), side == BEYOND
         for branch in self.branches:
@@ -97,7 +99,7 @@ class MetaLearner(Record, tag="meta-learner"):
                 own = {name: parts[:, rows] for name, parts in scores.items()}
                 levels = np.maximum(side[rows], MISSING)
                 logits[rows] = self._logits(branch, own, levels, places[rows])
-                offsets[rows], waiting = branch.combiner.offsets, waiting & ~rows
+                offsets[rows], waiting = branch.combiner.rule(logits[rows]), waiting & ~rows
         return both
 
     def _logits(
@@ -147,7 +149,8 @@ class MetaLearner(Record, tag="meta-learner"):
         score_rows = np.full(len(labels.texts), -1, dtype=np.int32)
         score_rows[places[rows]] = np.arange(len(rows))
         scores = {name: s[:, rows] for name, s in held.scores.items() if name in texts.readers}
-        memory = Memory(labels, scores, score_rows, texts.columns)
+        positions = np.asarray(held.positions)[places >= 0]
+        memory = Memory(labels, scores, score_rows, texts.columns, positions)
 
         # A left-out row takes its own held-out scores, or else those of another row of its text.
         own = np.append(usable, -1)[
@@ -187,5 +190,5 @@ def _with_repeat_rule(
     prior -= combiner.shift
     rule, logits = RepeatRule.fit(left_out, prior, is_held_out, side, params, budget)
     logits = (logits + combiner.shift).astype(np.float32)
-    answers = Answers(logits, combiner.offsets, left_out.target, left_out.evidence)
+    answers = Answers(logits, combiner.rule(logits), left_out.target, left_out.evidence)
     return replace(branch, repeat_rule=rule, repeated=answers)

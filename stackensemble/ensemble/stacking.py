@@ -39,11 +39,13 @@ from .._core.scoring import Metric
 from .._core.target import check_class_weight, class_factors, probabilities
 from .._reuse.store import Memory, Store
 from ..combining.answers import Answers
+from ..combining.class_prior import CLASS_PRIOR, ClassPrior, check_class_prior
 from ..combining.combiner import Combiner, CombinerParams, hopeless_members
 from ..combining.label_counts import LabelCounts
 from ..combining.leaderboard import as_frame, held_out_answers, leaderboard
 from ..combining.meta_learner import Branch, MetaLearner, TextKeys
 from ..combining.out_of_fold import OutOfFold, Scores, side_by_side
+from ..combining.tag_rules import TagRules, as_table
 from ..combining.trees import TREE_RULES, import_xgboost
 from ..features.side_columns import (
     MISSING,
@@ -104,6 +106,9 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         A weight for each class or tag. It multiplies that class's odds, and its rows' weight in
         tuning the decision rule. The members are fitted without it. For tags, "balanced" changes
         nothing where the rule is tuned, since their thresholds already balance them.
+    class_prior : dict or Series, default=None
+        Each label's share of live traffic, or each tag's rate, if the training rows have others.
+        The probabilities, the decision rule and the leaderboard are then for that traffic.
     features : str or list, default=None
         Numeric, categorical, boolean and date columns of a frame, for the combiner to learn from.
     search_once : bool, default=False
@@ -146,6 +151,9 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         What the decision rule adds to each class's log-probability.
     final_estimator_ : classifier or None
         The fitted ``final_estimator``.
+    tag_rules_ : DataFrame
+        The rules that hold in every training row, and that `predict` keeps. In each row a ``tag``
+        "implies" or "excludes" (the ``rule``) an ``other``; or every text has "at least one tag".
 
     Examples
     --------
@@ -179,6 +187,7 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         "prune": BOOLEAN,
         "time_limit": POSITIVE | NONE,
         "class_weight": CLASS_WEIGHT,
+        "class_prior": CLASS_PRIOR,
         "features": COLUMNS,
         "search_once": BOOLEAN,
         "stack_method": _METHOD
@@ -204,6 +213,7 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         prune: bool = False,
         time_limit: float | None = None,
         class_weight: Any = None,
+        class_prior: Any = None,
         features: Any = None,
         search_once: bool = False,
         stack_method: str | dict[str, str] = "auto",
@@ -231,6 +241,7 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         self.prune = prune
         self.time_limit = time_limit
         self.class_weight = class_weight
+        self.class_prior = class_prior
         self.features = features
         self.search_once = search_once
         self.stack_method = stack_method
@@ -274,7 +285,8 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         models = list(self._active_members().values())
         data = Dataset(X, y, sample_weight, groups, strata, Store(self.memory), models)
         data.check_learnable()
-        params = self._combiner_params(data, seed)
+        params, prior = self._combiner_params(data, seed), self.class_prior
+        shares = None if prior is None else check_class_prior(prior, data.target)
         side = np.maximum(encode_side_columns(data.X, params.side_columns), MISSING)
         gather = partial(out_of_fold, side=side, seed=seed, in_sample=self._cv_is("in_sample"))
         reserved = seconds_for_combiner(data, len(params.side_columns), self.time_limit)
@@ -283,6 +295,8 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         members, budget = self._fit_members(plans, budget.plus(-reserved), data.store, gather)
         held = gather([member for member in members if member.rounds])
         usable = held.of(member.name for member in members if member.is_usable)
+        if shares is not None:
+            params = replace(params, prior=ClassPrior.fit(shares, usable.target, usable.weights))
         readers = [plan.layout.name for plan in plans if data.reads_only_text(plan.estimator)]
         self._fit_meta_learner(usable, data, readers, side, params, budget.plus(reserved))
 
@@ -381,7 +395,7 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
                 )
         check_class_weight(self.class_weight, target.classes)
         metric = Metric(self.scoring, target)
-        metric.check(weighted=weighted)
+        metric.check(weighted=weighted or self.class_prior is not None)
         tune_rule = final is None if self.tune_rule == "auto" else bool(self.tune_rule)
         # Each tag's tuned threshold already allows for its rarity.
         is_balanced = target.multilabel and tune_rule and metric.needs_only_labels
@@ -401,6 +415,10 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
             # In the reports: rows that come later will be beyond the range of these.
             omitted=[number for number, column in enumerate(columns) if column.is_serial],
         )
+        if target.multilabel:
+            rows = data.with_weight(data.all)
+            counted = replace(data.evidence.take(rows), sample_weight=None).weights
+            params = replace(params, tag_rules=TagRules.fit(target.take(rows), counted))
         if params.allows_trees(target):
             import_xgboost()  # So that a missing library stops the fit now.
         return params
@@ -448,6 +466,10 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
     def estimators_(self) -> list[Any]:
         return list(self._members_.values())
 
+    @property
+    def tag_rules_(self) -> pd.DataFrame:
+        return as_table(self._combiner_.tag_rules, self.classes_)
+
     def _inputs_by_name(self) -> dict[str, list[Any]]:
         """By member, the fitted models whose scores the combiner reads."""
         return {
@@ -487,9 +509,14 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Give the probability of each class or tag, in the order of ``classes_``."""
+        return self._probabilities_and_decisions(X)[0]
+
+    def _probabilities_and_decisions(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Both have shape (n_rows, n_classes), from one pass through the members."""
         self._require_fitted()
         self._check_column_name(X)
-        return probabilities(self._logits_and_offsets(X)[0], self._multilabel)
+        logits, offsets = self._logits_and_offsets(X)
+        return probabilities(logits, self._multilabel), logits + offsets
 
     def transform(self, X: Any) -> np.ndarray:
         """Give the members' scores side by side, in the order of `get_feature_names_out`."""

@@ -30,6 +30,8 @@ def upgrade(state: Attributes, class_name: str) -> None:
         state.pop(name, None)
     if class_name in ("BertEmbedder", "BertEmbeddingClassifier", "FineTunedBertClassifier"):
         state["max_windows"] = 1
+    if class_name == "StackingXGBClassifier":
+        state["class_prior"] = None
     if class_name == "TextNormalizer":  # It works without a fit too.
         state["masks_"] = [record("mask", **fields) for fields in _MASKS]
         state["typography"] = "keep"
@@ -98,6 +100,7 @@ def _stack(state: Attributes) -> None:
 
 def _rejecting(state: Attributes) -> None:
     state["_repeated_"], state["repeated_threshold_"] = None, state["threshold_"]
+    state["_novelty_"] = None
 
 
 def _distilled(state: Attributes) -> None:
