@@ -19,7 +19,7 @@ from stackensemble.combining import combiner, decision_rule, side_effects, trees
 from stackensemble.combining.blend import Blend, _shares_by_skill
 from stackensemble.combining.label_counts import LabelCounts
 from stackensemble.ensemble import _runner
-from stackensemble.ensemble._confidence import Confidences, assured_threshold
+from stackensemble.ensemble._confidence import Confidences, threshold_for_precision
 from stackensemble.ensemble._dataset import Dataset
 from stackensemble.ensemble._layout import Layout
 from stackensemble.members import _linear
@@ -179,13 +179,13 @@ def test_classes_of_one_row_are_lifted_until_they_cause_a_few_false_alarms():
 def test_a_threshold_never_splits_equal_confidences():
     is_right = np.arange(400) < 300
     held = Confidences(np.where(np.arange(400) < 100, 0.9, 0.5), is_right, independent(400))
-    assert assured_threshold(held, 0.95)[:2] == (0.9, 0.25)
+    assert threshold_for_precision(held, 0.95, 0.05).threshold == 0.9
 
 
 def test_copies_assure_no_more_than_one_row_each():
     rows = np.arange(10).repeat(20)
     held = Confidences(np.ones(200), np.ones(200, dtype=bool), Evidence(rows, rows))
-    assert assured_threshold(held, 0.95) == (np.inf, 0, pytest.approx(0.05 ** (1 / 10)))
+    assert threshold_for_precision(held, 0.95, 0.05) == (np.inf, pytest.approx(0.05 ** (1 / 10)))
 
 
 def test_a_threshold_allows_for_the_refits_sharper_confidence():

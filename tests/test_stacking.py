@@ -102,7 +102,7 @@ def test_auto_spares_a_costly_member_as_rows_become_plenty(spy, n_rows, sizes):
     texts = [f"row {i}" for i in range(n_rows)]
     stack = Stack(members, refit=["cheap"]).fit(texts, np.arange(n_rows) % 2)
     assert sorted(len(call[1]) for call in fits) == sizes
-    assert stack.leaderboard().rows["stack"] == (n_rows if n_rows == 500 else n_rows - sizes[0])
+    assert stack.leaderboard().rows["stack"] == (400 if n_rows == 500 else n_rows - sizes[0])
 
 
 def test_the_thesis_way(log):

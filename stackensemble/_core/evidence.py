@@ -73,12 +73,14 @@ class Evidence(Record, tag="evidence"):
             return rows, take(self.sample_weight, rows) if takes_weights else None
         return np.arange(len(self)), self.weights
 
-    def effective_sizes(self, order: np.ndarray) -> np.ndarray:
-        """How many independent rows each leading part of the rows in `order` is worth (Kish)."""
+    def design_effect(self, values: np.ndarray) -> float:
+        """How many times groups raise the variance of the mean of `values`, one for each row."""
         weights = self.weights
-        squares = weights * np.bincount(self.pieces, weights)[self.pieces]
-        sizes = np.square(weights[order].cumsum()) / np.maximum(squares[order].cumsum(), 1e-300)
-        return np.minimum(sizes, np.arange(1, len(order) + 1))
+        residuals = weights * (values - np.average(values, weights=weights))
+        by_group, by_piece = (np.bincount(ids, residuals) for ids in (self.units, self.pieces))
+        n_groups = len(np.unique(self.units))
+        variance = by_group @ by_group * n_groups / max(n_groups - 1, 1)
+        return max(1.0, variance / max(by_piece @ by_piece, 1e-12))
 
     def separate(self, train: np.ndarray, test: np.ndarray, seed: int) -> tuple[np.ndarray, ...]:
         """Keep each set of duplicates on one side of a split: that of a random one of its rows."""

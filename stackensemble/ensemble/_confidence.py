@@ -1,21 +1,11 @@
-"""The confidence from which answers are assured to keep an accuracy."""
+"""Thresholds that keep a promise, allowing for the sampling error of the held-out rows."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import special
 
 from .._core.evidence import Evidence
-from .._core.persistence import Record
-from .._core.target import Target
-from .._core.validation import check_rows
-from ..combining.label_counts import LabelCounts, PriorRows
-from ..features.text_keys import text_keys
-from ._dataset import Dataset
-
-#: The chance that the answered rows' true accuracy is at least the target.
-_ASSURANCE = 0.95
 
 
 class Confidences(NamedTuple):
@@ -25,84 +15,89 @@ class Confidences(NamedTuple):
     is_right: np.ndarray
     evidence: Evidence
 
-    @classmethod
-    def of(cls, scores: np.ndarray, said: np.ndarray, truth: Target, evidence: Evidence) -> Self:
-        return cls(scores[np.arange(len(said)), said], said == truth.values, evidence)
+    def take(self, rows: np.ndarray) -> Self:
+        return type(self)(self.confidence[rows], self.is_right[rows], self.evidence.take(rows))
 
 
-def assured_threshold(held: Confidences, target: float) -> tuple[float, float, float]:
-    """The lowest threshold that keeps the target; its coverage; and the best that any assures."""
-    order = np.argsort(-held.confidence, kind="stable")
-    confidence, weights = held.confidence[order], held.evidence.weights[order]
-    answered, sizes = weights.cumsum(), held.evidence.effective_sizes(order)
-    right = sizes * (weights * held.is_right[order]).cumsum() / np.maximum(answered, 1e-300)
-    # Clopper and Pearson's lower bound, wherever a threshold can fall.
-    assured = np.nan_to_num(special.betaincinv(right, sizes - right + 1, 1 - _ASSURANCE))
-    assured[:-1][confidence[1:] == confidence[:-1]] = 0
-    best = float(assured.max(initial=0))
-    if not len(enough := np.flatnonzero(assured >= target)):
-        return np.inf, 0.0, best
-    return float(confidence[enough[-1]]), float(answered[enough[-1]] / answered[-1]), best
+class Assured(NamedTuple):
+    """A threshold, which is infinite if none keeps the target; and the best that any assures."""
+
+    threshold: float
+    best: float
 
 
-@dataclass(frozen=True)
-class RepeatedTexts(Record, tag="repeated texts of a router"):
-    """The texts that were repeated in a router's training rows.
+def threshold_for_precision(
+    held: Confidences, target: float, risk: float, *, times: float = 1
+) -> Assured:
+    """The lowest threshold from which a share `target` of the rows is right.
 
-    Attributes
-    ----------
-    columns : list
-        Those of a frame that hold the text.
-    shares : ndarray of shape (n_classes,)
-        The share of each class among their rows.
-    prior_rows : pair of float, or None
-        How many rows those shares count for, beside a text's own labels. None if the model's
-        own confidence is used instead.
-    reads_only_text : bool
-        If not, other columns may explain why a text's labels differ, so it is treated as new.
+    `risk` is the chance that the true share is lower. `times` pretends that there are so many
+    times the rows.
     """
+    held = held.take(np.argsort(-held.confidence, kind="stable"))
+    moments = _moments(held.evidence)
+    right, wrong = ((moments * kind).cumsum(axis=1) for kind in (held.is_right, ~held.is_right))
+    can_fall = held.confidence > np.append(held.confidence[1:], -np.inf)
+    error = _typical_weight(moments), _typical_weight(moments[:, ~held.is_right])
 
-    labels: LabelCounts
-    columns: list[Any]
-    shares: np.ndarray
-    prior_rows: PriorRows | None
-    reads_only_text: bool
+    def bounds(inflation: float) -> np.ndarray:
+        return _lower_bounds(right, wrong, max(error), inflation / times, risk) * can_fall
 
-    @classmethod
-    def fit(
-        cls, data: Dataset, *, trusts_model: bool
-    ) -> tuple[Self, Confidences] | tuple[None, None]:
-        """Also give what the counts would answer for each of their rows, if it were left out."""
-        if data.keys is None:
-            return None, None
-        labels, left_out = LabelCounts.fit(data.keys, data.target, data.evidence)
-        if labels is None or left_out is None:
-            return None, None
-        totals = left_out.target.counts(left_out.evidence.weights) + 1
-        shares = totals / totals.sum()
-        prior_rows = left_out.best_prior_rows(shares)
-        chances = left_out.counts.posterior(shares, prior_rows)
-        held = Confidences.of(chances, chances.argmax(axis=1), left_out.target, left_out.evidence)
-        return cls(
-            labels,
-            data.key_columns,
-            shares,
-            None if trusts_model else prior_rows,
-            data.models_read_only_text,
-        ), held
+    enough = np.flatnonzero((assured := bounds(1)) >= target)
+    if len(enough) and held.evidence.groups is not None:
+        answered = held.take(np.arange(enough[-1] + 1))
+        assured = bounds(answered.evidence.design_effect(answered.is_right))
+        enough = np.flatnonzero(assured >= target)
+    threshold = held.confidence[enough[-1]] if len(enough) else np.inf
+    return Assured(float(threshold), float(assured.max(initial=0)))
 
-    def confidence(
-        self, X: Any, said: np.ndarray, own: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The rows of X that are repeated texts, and the confidence in the answers `said` there.
 
-        `own` is the model's confidence, for all the rows.
-        """
-        places = self.labels.texts.find(text_keys(check_rows(X), self.columns))
-        rows = np.flatnonzero(places >= 0)
-        if self.prior_rows is None or not len(rows):
-            return rows, own[rows]
-        counts = self.labels.counts(places[rows], len(self.shares))
-        chances = counts.posterior(self.shares, self.prior_rows)
-        kept = counts.is_unanimous | self.reads_only_text
-        return rows[kept], chances[np.flatnonzero(kept), said[rows[kept]]]
+def threshold_for_recall(
+    held: Confidences, target: float, risk: float, *, times: float = 1
+) -> Assured:
+    """The highest threshold that a share `target` of the right rows reaches, or -infinity."""
+    held = held.take(np.flatnonzero(held.is_right))
+    held = held.take(np.argsort(-held.confidence, kind="stable"))
+    moments = _moments(held.evidence)
+    found = moments.cumsum(axis=1)
+    missed = np.maximum(found[:, -1:] - found, 0)
+
+    def bounds(inflation: float) -> np.ndarray:
+        return _lower_bounds(found, missed, _typical_weight(moments), inflation / times, risk)
+
+    enough = np.flatnonzero((assured := bounds(1)) >= target)
+    if len(enough) and held.evidence.groups is not None:
+        is_found = np.arange(len(assured)) < target * len(assured)
+        enough = np.flatnonzero(
+            (assured := bounds(held.evidence.design_effect(is_found))) >= target
+        )
+    threshold = held.confidence[enough[0]] if len(enough) else -np.inf
+    return Assured(float(threshold), float(assured.max(initial=0)))
+
+
+def _moments(evidence: Evidence) -> np.ndarray:
+    """What each row adds to a total of weights, and to its variance. Shape (2, n_rows)."""
+    weights = evidence.weights
+    return np.array([weights, weights * np.bincount(evidence.pieces, weights)[evidence.pieces]])
+
+
+def _typical_weight(moments: np.ndarray) -> float:
+    """That of the piece which a random unit of weight belongs to."""
+    return float(moments[1].sum() / max(moments[0].sum(), 1e-300))
+
+
+def _lower_bounds(
+    right: np.ndarray, wrong: np.ndarray, error: float, inflation: float, risk: float
+) -> np.ndarray:
+    """Bounds on the share that is right. Without weights they are Clopper and Pearson's.
+
+    `right` and `wrong` are totals of `_moments`, in shape (2, n_thresholds). Each is taken for a
+    gamma variable, after one more wrong row of weight `error` is added, as by Fay and Feuer. So a
+    heavy class is not trusted just because none of its rows was seen to be wrong. `inflation`
+    multiplies the variances.
+    """
+    error *= inflation
+    means = np.maximum([right[0], wrong[0] + error], 1e-150)
+    scales = np.maximum([inflation * right[1], inflation * wrong[1] + error**2], 1e-150) / means
+    share = special.betaincinv(*(means / scales), risk)
+    return share * scales[0] / (share * scales[0] + (1 - share) * scales[1])

@@ -9,28 +9,25 @@ from scipy import special
 from sklearn.utils.metaestimators import available_if
 
 from .._core.base import align, atomic, draw_seed
-from .._core.foreign import (
-    best_scores,
-    check_takes_weights,
-    class_scores,
-    end_of_pipelines,
-    predicted_values,
-    refuse_regressor,
-)
+from .._core.foreign import class_scores
 from .._core.params import CLASSIFIER, FRACTION, SEED, Rule
 from .._core.target import Target
-from .._core.validation import take
+from .._core.validation import check_rows
 from .._core.weights import check_weights
 from .._reuse.store import Store
-from ._confidence import Confidences, RepeatedTexts, assured_threshold
+from ._confidence import Confidences, threshold_for_precision
 from ._dataset import Dataset
-from ._frozen import are_most_rows, innermost, is_frozen, seen_rows, thawed
+from ._held_out import SHARPENING, HeldOut, RepeatedTexts, Trial, ask
+from ._novelty import Novelty
 from ._wrapping import Wrapper, model_has
-from .stacking import StackingXGBClassifier
 
-#: A model of all the rows has logits about so much larger than a fold's. It is seldom better by
-#: as much, so a threshold on the folds' own confidence would let too many errors through.
-_SHARPENING = 1.1
+#: The chance that the answered rows' true accuracy is below the target.
+_RISK = 0.05
+#: The threshold rejects at least this share of the held-out texts. A model that is accurate enough
+#: to answer them all would otherwise answer most out-of-scope texts too.
+_LEAST_REJECTED = 0.02
+#: A probability's least distance from 1, at which novelty can still lower it.
+_LEAST_DOUBT = 1e-12
 
 
 class RejectOptionClassifier(Wrapper):
@@ -39,6 +36,10 @@ class RejectOptionClassifier(Wrapper):
     The threshold is the lowest confidence at which held-out answers are, with 95% assurance,
     right that often. A stack supplies its own held-out predictions; any other estimator is
     cross-validated. If no threshold will do, `fit` warns, and every new text is rejected.
+
+    Confidence is the probability of the predicted class, lowered where a text is unlike the
+    training rows of that class. That catches out-of-scope texts, with no examples of them. It is 0
+    for nonsense, and for a language that the model does not know.
 
     A text that was repeated in the training rows has a threshold of its own, so the accuracy
     holds for any mix of new and repeated texts.
@@ -61,8 +62,8 @@ class RejectOptionClassifier(Wrapper):
     estimator_ : classifier
         The estimator, fitted on all rows.
     threshold_ : float
-        The least confidence that is answered: the probability of the predicted class, or
-        without probabilities its decision value. Infinity if the target cannot be met.
+        The least `confidence` that is answered. Infinity if the target cannot be met. Setting it
+        moves `predict`.
     coverage_ : float
         The share of held-out new texts that it answers.
     repeated_threshold_ : float
@@ -79,9 +80,17 @@ class RejectOptionClassifier(Wrapper):
     """
 
     _repeated_: RepeatedTexts | None
+    _novelty_: Novelty | None
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
-    _stored = ("estimator_", "threshold_", "coverage_", "repeated_threshold_", "_repeated_")
+    _stored = (
+        "estimator_",
+        "threshold_",
+        "coverage_",
+        "repeated_threshold_",
+        "_repeated_",
+        "_novelty_",
+    )
     _rules: ClassVar[dict[str, Rule]] = {
         "estimator": CLASSIFIER,
         "target_accuracy": FRACTION,
@@ -118,25 +127,26 @@ class RejectOptionClassifier(Wrapper):
             Passed on to the estimator. The target is then for the weighted accuracy.
         """
         data = Dataset(X, y, sample_weight, groups, None, Store(), [self.estimator])
-        refuse_regressor(self.estimator)
         if data.target.multilabel:
             raise ValueError("RejectOptionClassifier needs one label for each row, and y has tags.")
-        if not any(hasattr(self.estimator, m) for m in ("predict_proba", "decision_function")):
-            raise ValueError("'estimator' has neither predict_proba nor decision_function.")
         if not pd.isna(self.reject_label) and self.reject_label in data.target.classes.tolist():
             raise ValueError(
                 f"The 'reject_label' {self.reject_label!r} is also a class in y, so an answer "
                 "could not be told from a rejection. Choose another 'reject_label'."
             )
-        if sample_weight is not None:
-            check_takes_weights("'estimator'", self.estimator, data.target)
-        self.classes_ = data.target.classes
-        self.estimator_ = data.fit_rows(self.estimator, data.X, data.all)
-        seen = seen_rows(self.estimator_, data.X, data) if is_frozen(self.estimator) else None
-        stack = self._stack_that_held_out(data, seen)
-        held = self._of_stack(stack) if stack else self._cross_validate(data, seen)
-        self.threshold_, self.coverage_, best = assured_threshold(held, self.target_accuracy)
-        self._fit_repeated(data, stack)
+        seed = draw_seed(self.random_state)
+        trial = Trial.run(self.estimator, data, seed)
+        self.classes_, self.estimator_ = data.target.classes, trial.model
+        self._repeated_ = trial.repeats
+        held = self._fit_novelty(data, trial.new, seed)
+        threshold, best = threshold_for_precision(held, self.target_accuracy, _RISK)
+        if self._novelty_ is not None:
+            least = np.quantile(held.confidence, _LEAST_REJECTED, method="lower")
+            threshold = max(threshold, float(least))
+        weights, is_answered = held.evidence.weights, held.confidence >= threshold
+        self.threshold_ = threshold
+        self.coverage_ = float(weights @ is_answered / (weights.sum() or 1))
+        self.repeated_threshold_ = self._threshold_of_repeated(trial.repeated)
         if self.threshold_ == np.inf:
             texts = "text" if self._repeated_ is None else "text that was not repeated in X"
             warnings.warn(
@@ -147,58 +157,49 @@ class RejectOptionClassifier(Wrapper):
             )
         return self
 
-    def _stack_that_held_out(self, data: Dataset, seen: np.ndarray | None) -> Any:
-        """The estimator's stack, if it has its own held-out answers for these rows; or None.
-
-        `seen` is as in `_cross_validate`.
-        """
-        stack = end_of_pipelines(self.estimator_)
-        if seen is not None and are_most_rows(seen, data):
-            stack = innermost(stack)[0]
-        is_stack = isinstance(stack, StackingXGBClassifier)
-        return stack if is_stack and stack._held_out_ is not None else None
-
-    def _of_stack(self, stack: StackingXGBClassifier) -> Confidences:
-        answers = stack._held_out_answers()[0]
-        scores = _sharpened(answers.probabilities, are_probabilities=True)
-        return Confidences.of(scores, answers.predicted, answers.truth, answers.evidence)
-
-    def _cross_validate(self, data: Dataset, seen: np.ndarray | None) -> Confidences:
-        """Held-out answers. `seen`, of shape (n_rows,), marks a frozen model's training rows."""
-        if seen is not None and not are_most_rows(seen, data):
-            rows = data.with_weight(np.flatnonzero(~seen))
-            predicted, scores = self._answers(self.estimator_, take(data.X, rows))
-        else:
-            estimator = self.estimator if seen is None else thawed(self.estimator)
-            parts = [(data.all[:0], data.all[:0], np.empty((0, len(self.classes_))))]
-            for train, test in data.splits("auto", draw_seed(self.random_state)):
-                model = data.fit_rows(estimator, data.X, train)
-                parts.append((test, *self._answers(model, take(data.X, test))))
-            rows, predicted, scores = map(np.concatenate, zip(*parts, strict=True))
-            scores = _sharpened(scores, are_probabilities=hasattr(estimator, "predict_proba"))
-        return Confidences.of(scores, predicted, data.target.take(rows), data.evidence.take(rows))
-
-    def _fit_repeated(self, data: Dataset, stack: Any) -> None:
-        """A stack's probabilities hold for repeated texts. For others, their labels are counted."""
-        answers = stack and stack._reported_branch.repeated
-        self._repeated_, held = RepeatedTexts.fit(data, trusts_model=bool(answers))
-        self.repeated_threshold_ = self.threshold_
-        if held is not None:
-            if answers:
-                held = Confidences.of(
-                    answers.probabilities, answers.predicted, answers.truth, answers.evidence
+    def _fit_novelty(self, data: Dataset, held: HeldOut, seed: int) -> Confidences:
+        """Give the held-out rows' `confidence`, as the model of all rows would have it."""
+        scores, factors = held.scores, np.zeros(len(held.said))
+        if held.is_of_folds and self._has_probabilities:
+            scores = special.softmax(SHARPENING * np.log(np.maximum(scores, 1e-300)), axis=1)
+        elif held.is_of_folds:
+            scores = SHARPENING * scores
+        self._novelty_ = None
+        if data.keys is not None and len(factors):
+            if held.rows is not None:
+                self._novelty_, factors = Novelty.fit(
+                    data, self.estimator_, held.rows, held.said, seed
                 )
-            assured = assured_threshold(held, self.target_accuracy)[0]
-            # Each text must reach the target by itself, since traffic may repeat them in other
-            # proportions. That is also the only test where the repeated rows are too few.
-            if assured == np.inf and self.threshold_ < np.inf:
-                assured = 0
-            self.repeated_threshold_ = max(assured, self.target_accuracy)
+            else:  # A frozen stack's held-out rows cannot be matched with these.
+                rows = data.with_weight(data.all)
+                labels = data.target.values[rows]
+                self._novelty_ = Novelty.fit(data, self.estimator_, rows, labels, seed)[0]
+        confidence = self._lowered(_chosen(scores, held.said), factors)
+        confidence[factors == -np.inf] = -np.inf  # No threshold may fall as low as nonsense.
+        return Confidences(confidence, held.said == held.truth.values, held.evidence)
 
-    def _answers(self, model: Any, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The position of each predicted class, and all scores. It need not have the highest."""
-        like = Target(self.classes_, np.arange(0))
-        return predicted_values(model, X, like), best_scores(model, X, like)[0]
+    def _threshold_of_repeated(self, repeated: HeldOut | None) -> float:
+        if repeated is None:
+            return self.threshold_
+        scores, said, truth, evidence, *_ = repeated
+        held = Confidences(_chosen(scores, said), said == truth.values, evidence)
+        assured = threshold_for_precision(held, self.target_accuracy, _RISK).threshold
+        # Each text must reach the target by itself, since traffic may repeat them in other
+        # proportions. That is also the only test where the repeated rows are too few.
+        if assured == np.inf and self.threshold_ < np.inf:
+            assured = 0
+        return max(assured, self.target_accuracy)
+
+    @property
+    def _has_probabilities(self) -> bool:
+        return hasattr(self.estimator_, "predict_proba")
+
+    def _lowered(self, scores: np.ndarray, log_factors: np.ndarray) -> np.ndarray:
+        """Both have shape (n_rows,). A decision value is taken for log-odds."""
+        if not self._has_probabilities:
+            return scores + log_factors
+        odds = special.logit(np.minimum(scores, 1 - _LEAST_DOUBT)) + log_factors
+        return np.where(log_factors < 0, special.expit(odds), scores)
 
     def _model(self) -> Any:
         return getattr(self, "estimator_", self.estimator)
@@ -221,15 +222,32 @@ class RejectOptionClassifier(Wrapper):
         answers[~is_answered] = self.reject_label
         return answers
 
+    def confidence(self, X: Any) -> np.ndarray:
+        """Give the score that is compared with ``threshold_``, from 0 to 1.
+
+        For an estimator without probabilities it is a decision value, and minus infinity for
+        nonsense. That of a repeated text is compared with ``repeated_threshold_``.
+        """
+        return self._judge(X)[1]
+
     def _decide(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """The position of each predicted class, and whether it is sure enough."""
-        codes, scores = self._answers(self._fitted_model(), X)
-        confidence = scores[np.arange(len(codes)), codes]
-        is_answered = confidence >= self.threshold_
+        codes, confidence, thresholds = self._judge(X)
+        return codes, confidence >= thresholds
+
+    def _judge(self, X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each row: the position of its predicted class, the confidence, and its threshold."""
+        model, X = self._fitted_model(), check_rows(X)
+        scores, decisions = ask(model, X, Target(self.classes_, np.arange(0)))
+        codes = decisions.argmax(axis=1)
+        confidence, thresholds = _chosen(scores, codes), np.full(len(codes), float(self.threshold_))
+        if self._novelty_ is not None and len(codes):
+            confidence = self._lowered(confidence, self._novelty_.log_factors(model, X, codes))
         if self._repeated_ is not None:
-            rows, confidence = self._repeated_.confidence(X, codes, confidence)
-            is_answered[rows] = confidence >= self.repeated_threshold_
-        return codes, is_answered
+            rows, chances = self._repeated_.probabilities(X, scores)
+            confidence[rows] = _chosen(chances, codes[rows])
+            thresholds[rows] = self.repeated_threshold_
+        return codes, confidence, thresholds
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Give the share of all texts that are answered correctly."""
@@ -239,8 +257,6 @@ class RejectOptionClassifier(Wrapper):
         return float(np.average(is_answered & (codes == truth.values), weights=weights))
 
 
-def _sharpened(scores: np.ndarray, *, are_probabilities: bool) -> np.ndarray:
-    """A fold's scores, as large as a refit's would be. Shape (n_rows, n_classes)."""
-    if are_probabilities:
-        return special.softmax(_SHARPENING * np.log(np.maximum(scores, 1e-300)), axis=1)
-    return _SHARPENING * scores
+def _chosen(scores: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Each row's score for one class. Under a tuned decision rule it need not be the highest."""
+    return scores[np.arange(len(codes)), codes]

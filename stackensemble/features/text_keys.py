@@ -12,11 +12,16 @@ from .subwords import word_keys
 
 def text_keys(X: Any, columns: Sequence[Any] = ()) -> np.ndarray:
     """A 64-bit hash of each tidy text; for a frame, of some `columns` joined, or 0 without them."""
+    if is_frame(X) and not set(columns) <= set(X.columns):
+        return np.zeros(len(X), dtype=np.uint64)
+    return word_keys(texts_in(X, columns))
+
+
+def texts_in(X: Any, columns: Sequence[Any]) -> list[str]:
+    """The tidy texts; for a frame, those of some `columns` joined."""
     if is_frame(X) and columns:
-        if not set(columns) <= set(X.columns):
-            return np.zeros(len(X), dtype=np.uint64)
         X = join_columns([read_texts(X[name]) for name in columns])
-    return word_keys(check_texts(X))
+    return check_texts(X)
 
 
 def fingerprints(keys: np.ndarray) -> np.ndarray:

@@ -30,7 +30,9 @@ from .._core.params import (
 )
 from .._core.splitting import Splitter, stratified_order
 from .._core.target import Target
+from .._core.validation import chunks
 from .._reuse.fingerprint import HasExternalState
+from .._reuse.store import Store
 from ..features.corpus import Corpus
 from ..features.encoded import Encoded, Reading
 from .base import TextClassifier
@@ -149,6 +151,13 @@ class EncoderMixin(HasExternalState):
             self.verbose,
         )
         return Encoded(corpus, encoder, reading, boundary)
+
+    def _text_vectors(self: Any, whole: Corpus, store: Store) -> np.ndarray:
+        """What the fitted encoder makes of each text, in shape (n_texts, width)."""
+        parts = (np.arange(c.start, c.stop) for c in chunks(whole.texts, self._chunk_characters))
+        return np.concatenate(
+            [self._vectors(self._read(whole.take(rows, store)), rows - rows[0]) for rows in parts]
+        )
 
     def _prior_weight(self, rows_per_class: float) -> float:
         """With few rows, what it learnt in pre-training outweighs all the n-gram members."""

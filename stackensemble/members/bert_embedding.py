@@ -20,7 +20,6 @@ from .._core.params import (
     list_of,
     one_of,
 )
-from .._core.validation import chunks
 from .._reuse.store import Store
 from ..features.corpus import Corpus
 from ..features.encoded import Encoded
@@ -62,7 +61,7 @@ class _FrozenEncoderMixin(EncoderMixin):
     def _read(self, corpus: Corpus) -> Encoded:
         return self._encoded(corpus, self.encoder_)
 
-    def _embed(self, encoded: Encoded, rows: np.ndarray) -> np.ndarray:
+    def _vectors(self, encoded: Encoded, rows: np.ndarray) -> np.ndarray:
         return encoded.vectors(rows, self.encoder_, self.pooling_)
 
 
@@ -150,9 +149,9 @@ class BertEmbedder(_FrozenEncoderMixin, TransformerMixin, Estimator):
 
     def _transform(self, X: Any, store: Store) -> np.ndarray:
         corpus = Corpus.read(X)
-        pieces = (corpus.take(np.arange(c.start, c.stop), store) for c in chunks(corpus.texts))
-        parts = [self._embed(self._read(piece), np.arange(len(piece))) for piece in pieces]
-        return np.concatenate(parts) if parts else self._transform([""], store)[:0]
+        return (
+            self._text_vectors(corpus, store) if len(corpus) else self._transform([""], store)[:0]
+        )
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the columns of `transform`."""
@@ -277,8 +276,8 @@ class BertEmbeddingClassifier(_FrozenEncoderMixin, NeuralClassifier):
     def _learn(self, features: Encoded, training: TrainingSet) -> None:
         self._adopt_encoder(features)
         share = _TIME_FOR_VECTORS[self.head]
-        training = self._rows_in_time(training, lambda rows: self._embed(features, rows), share)
-        vectors = self._embed(features, training.rows)
+        training = self._rows_in_time(training, lambda rows: self._vectors(features, rows), share)
+        vectors = self._vectors(features, training.rows)
         self.scaling_ = np.zeros(1), np.ones(1)
         if self.scaling == "standard":
             self.scaling_ = standard_scaling(vectors)
@@ -298,7 +297,7 @@ class BertEmbeddingClassifier(_FrozenEncoderMixin, NeuralClassifier):
             self.layers_ = [fit_logistic(vectors, training.target, training.weights, self.C)]
 
     def _score(self, features: Encoded, rows: np.ndarray) -> np.ndarray:
-        values = rescale(self._embed(features, rows), self.scaling_).astype(float)
+        values = rescale(self._vectors(features, rows), self.scaling_).astype(float)
         for weights, bias in self.layers_[:-1]:
             values = np.maximum(values @ weights + bias, 0)
         weights, bias = self.layers_[-1]
