@@ -6,6 +6,7 @@ from ._version import __version__
 from .distilling import DistilledClassifier
 from .ensemble.bagging import SubsetBaggingWrapper
 from .ensemble.named_members import member_combinations
+from .ensemble.operating_point import OperatingPointClassifier
 from .ensemble.rejecting import RejectOptionClassifier
 from .ensemble.stacking import StackingXGBClassifier
 from .members.adaptation import adapt_language_model
@@ -33,6 +34,7 @@ __all__ = [
     "MicroTCClassifier",
     "MicroTCVectorizer",
     "NBSVMClassifier",
+    "OperatingPointClassifier",
     "RejectOptionClassifier",
     "RuleFeatures",
     "StackingXGBClassifier",

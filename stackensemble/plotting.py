@@ -12,22 +12,25 @@ import pandas as pd
 from sklearn.metrics import roc_curve
 from sklearn.model_selection import ValidationCurveDisplay, check_cv
 
-from ._core.base import align
-from ._core.foreign import class_scores
+from ._core.base import align, is_fitted
+from ._core.foreign import class_scores, end_of_pipelines
 from ._core.params import Rule, check_params, integer, one_of
 from ._core.scoring import Metric
 from ._core.target import check_target
 from ._core.validation import check_column, check_rows, is_frame, n_rows, read_texts
 from .ensemble.bagging import SubsetBaggingWrapper
+from .ensemble.operating_point import OperatingPointClassifier
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 __all__ = [
+    "plot_class_shares",
     "plot_combinations",
     "plot_confusions",
     "plot_explanation",
     "plot_leaderboard",
+    "plot_operating_point",
     "plot_roc_curves",
     "plot_subsets",
 ]
@@ -232,6 +235,53 @@ def plot_confusions(held_out: pd.DataFrame, *, n_pairs: int = 15, ax: Axes | Non
     ax.set(xlabel="Held-out rows (share of the true class)", ylabel="True → predicted")
     ax.margins(x=0.12, y=0.02)
     ax.invert_yaxis()
+    return ax
+
+
+def plot_operating_point(model: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw held-out precision against recall, with the required bound and the chosen point.
+
+    Parameters
+    ----------
+    model : fitted OperatingPointClassifier
+        Or a Pipeline that ends in one.
+    ax : matplotlib Axes, default=None
+        Where to draw.
+    """
+    model = end_of_pipelines(model)
+    rule = Rule(
+        "a fitted OperatingPointClassifier",
+        lambda value: isinstance(value, OperatingPointClassifier) and is_fitted(value),
+    )
+    check_params("plot_operating_point", {"model": rule}, locals())
+    ax, (precisions, recalls) = _axes(ax), model._curve_
+    ax.plot(recalls, precisions, label="Held-out rows")
+    bound = ax.axhline if model.min_recall is None else ax.axvline
+    bound(model.min_precision or model.min_recall, color="grey", ls="--", label="Required")
+    ax.plot(model.recall_, model.precision_, "o", label=f"Threshold {model.threshold_:.3g}")
+    ax.set(xlabel="Recall", ylabel="Precision", title=_plain(model.label))
+    ax.set(xlim=(0, 1.02), ylim=(0, 1.02))
+    _legend(ax, loc="lower left")
+    return ax
+
+
+def plot_class_shares(shares: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Draw each class's share with its interval, the largest first.
+
+    Parameters
+    ----------
+    shares : DataFrame
+        What `inspection.class_shares` returned, or some of its rows.
+    ax : matplotlib Axes, default=None
+        Where to draw.
+    """
+    check_params("plot_class_shares", {"shares": _frame_with("share", "low", "high")}, locals())
+    shares, places = shares.sort_values("share", ascending=False), range(len(shares))
+    ax = _axes(ax, figsize=(7, 1.2 + 0.28 * max(len(shares), 3)))
+    ax.barh(places, shares["share"])
+    ax.hlines(places, shares["low"], shares["high"], color="k")
+    ax.set_yticks(places, [_plain(label, 40) for label in shares.index])
+    ax.set(xlabel="Share of the texts, with 95% interval", ylim=(len(shares) - 0.4, -0.6))
     return ax
 
 

@@ -84,6 +84,14 @@ def text_models(encoder, gemma):
         ("balanced", small_preset("balanced", encoder=encoder), Y),
         ("distilled", se.DistilledClassifier(se.MicroTCClassifier(), nbsvm), Y),
         ("rejecting", se.RejectOptionClassifier(nbsvm, 0.2), Y),
+        (
+            "rejecting by vectors",
+            se.RejectOptionClassifier(se.BertEmbeddingClassifier(encoder), 0.2),
+            Y,
+        ),
+        ("operating point", se.OperatingPointClassifier(nbsvm, "Hotel", min_recall=0.5), Y),
+        ("class prior", small_preset(class_prior=dict.fromkeys(Y.tolist(), 1)), Y),
+        ("tag rules", small_preset(), [{label} for label in Y]),
     ]
     for script in ("latin", "malayalam", "tamil", "devanagari"):
         yield f"to {script}", se.Transliterator(script), Y
@@ -139,6 +147,8 @@ warnings.filterwarnings("ignore", "About .* of the texts are cut")
 with tempfile.TemporaryDirectory() as folder, chdir(folder):
     folders = make_encoder("encoder", layers=4), make_encoder("gemma", kind="gemma3_text")
     cases = {name: (model.fit(X, y), PROBES) for name, model, y in text_models(*folders)}
+    quick = se.FineTunedBertClassifier(folders[0], trainable_layers=1, epochs="quick", batch_size=1)
+    cases["one pass"] = quick.fit(3 * X, np.tile(Y, 3)), PROBES
 for make in (stack_with_trees, stack_of_remembered_texts, stack_with_side_columns):
     cases[make.__name__] = make()
 

@@ -131,6 +131,9 @@ TRANSFORMERS = {
 WRAPPERS = {
     "distilled": lambda _: se.DistilledClassifier(se.MicroTCClassifier(), se.NBSVMClassifier()),
     "rejecting": lambda _: se.RejectOptionClassifier(se.NBSVMClassifier(), 0.001),
+    "operating_point": lambda _: se.OperatingPointClassifier(
+        se.NBSVMClassifier(), "Hotel", min_recall=0.5
+    ),
 }
 ESTIMATORS = CLASSIFIERS | TRANSFORMERS | WRAPPERS
 
@@ -144,7 +147,7 @@ def output(model, X):
 def answers_of(model, X):
     """What each of a model's methods gives, in plain types. A dict stands for a frame."""
     X = pd.DataFrame(X, dtype=object) if isinstance(X, dict) else X
-    methods = ("predict", "predict_proba", "decision_function", "transform")
+    methods = ("predict", "predict_proba", "decision_function", "transform", "confidence")
     found = {method: getattr(model, method)(X) for method in methods if hasattr(model, method)}
     return {m: a.toarray() if hasattr(a, "toarray") else a for m, a in found.items()}
 

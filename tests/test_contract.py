@@ -190,7 +190,7 @@ def test_a_fit_that_fails_at_its_very_end_keeps_the_earlier_one(model, monkeypat
     with monkeypatch.context() as patch:
         patch.setattr("stackensemble._core.base.is_frame", fail)  # Asked once all is learnt.
         with pytest.raises(KeyboardInterrupt):
-            fitted.fit(TEXTS[100:150], LABELS[100:150] == "Hotel")
+            fitted.fit(TEXTS[100:150], np.where(LABELS[100:150] == "Hotel", "Hotel", "other"))
     assert_same(output(fitted, NEW), output(model, NEW), atol=0)
 
 
