@@ -106,7 +106,7 @@ def test_held_out_predictions_find_wrong_labels_without_a_refit(spy):
 
 @pytest.mark.parametrize("scoring", ["f1_macro", "neg_log_loss"])
 def test_compare(scoring, monkeypatch):
-    monkeypatch.setattr(inspection, "_RESAMPLES", 200)
+    monkeypatch.setattr(inspection._comparing, "_RESAMPLES", 200)
     models = {"guess": DummyClassifier(), "a": se.NBSVMClassifier(), "b": se.NBSVMClassifier(C=2.9)}
     models = {name: model.fit(X, Y) for name, model in models.items()}
     table = inspection.compare(models, TEXTS[60:], LABELS[60:], scoring=scoring)

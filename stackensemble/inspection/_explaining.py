@@ -1,9 +1,8 @@
-"""Question fitted models: which words decided, and which model is better."""
+"""Which words decided a prediction."""
 
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import replace
-from functools import cache, partial
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,30 +10,24 @@ import pandas as pd
 from scipy import special
 from sklearn.pipeline import Pipeline
 
-from ._core.base import align, named_columns
-from ._core.foreign import as_logits, best_scores
-from ._core.nesting import nested
-from ._core.params import SCORING, Rule, check_params, estimator_with
-from ._core.scoring import Metric
-from ._core.target import LABELS, Target, read_target
-from ._core.validation import as_pandas, check_groups, check_rows, is_frame, n_rows, read_texts
-from ._reuse.store import Store
-from .ensemble.rejecting import RejectOptionClassifier
-from .features.copies import find_evidence_in
-from .text.characters import chars
-from .text.masking import Mask
-from .text.normalizer import TextNormalizer
-from .text.patterns import UNSPACED, token_pattern
-from .text.tidying import tidy
-
-__all__ = ["compare", "explain"]
+from .._core.base import named_columns
+from .._core.foreign import best_scores
+from .._core.nesting import nested
+from .._core.params import check_params, estimator_with
+from .._core.target import LABELS, Target
+from .._core.validation import as_pandas, check_rows, is_frame, n_rows, read_texts
+from ..ensemble.rejecting import RejectOptionClassifier
+from ..text.characters import chars
+from ..text.masking import Mask
+from ..text.normalizer import TextNormalizer
+from ..text.patterns import UNSPACED, token_pattern
+from ..text.tidying import tidy
 
 #: For one text in one round: bounds on the deletions that are tried, and on their total length.
 _FEWEST_DELETIONS, _MOST_DELETIONS, _MOST_CHARACTERS = 8, 400, 2_000_000
 #: A group of words that matters is split into this many for the next round.
 _BRANCHES = 4
 _WORDS_SET_ASIDE = 2
-_RESAMPLES = 1_000
 
 #: A word's place: its column (None without a frame), start and end.
 _Span = tuple[Any, int, int]
@@ -78,7 +71,7 @@ def explain(model: Any, texts: Any, *, label: Any = None) -> pd.DataFrame:
     [['malo', 4, 8]]
     """
     check_params("explain", {"model": estimator_with("predict")}, locals())
-    model, X = _without_rejecting(model), check_rows(texts)
+    model, X = without_rejecting(model), check_rows(texts)
     cases = _Cases(model, as_pandas(X) if is_frame(X) else X)
     rows = list(range(n_rows(X)))
     classes = cases.classes_to_explain(label) if rows else []
@@ -106,10 +99,10 @@ def explain(model: Any, texts: Any, *, label: Any = None) -> pd.DataFrame:
     )
 
 
-def _without_rejecting(model: Any) -> Any:
+def without_rejecting(model: Any) -> Any:
     if isinstance(model, Pipeline):
         name, last = model.steps[-1]
-        inner = _without_rejecting(last)
+        inner = without_rejecting(last)
         return model if inner is last else Pipeline([*model.steps[:-1], (name, inner)])
     return model._fitted_model() if isinstance(model, RejectOptionClassifier) else model
 
@@ -261,96 +254,3 @@ def _word_pattern() -> re.Pattern[str]:
 @cache
 def _is_unspaced() -> Callable[[str], Any]:
     return re.compile(f"[{chars(*UNSPACED)}]").match
-
-
-def compare(
-    models: Mapping[Any, Any], X: Any, y: Any, *, scoring: Any = "f1_macro", groups: Any = None
-) -> pd.DataFrame:
-    """Score fitted models on the same rows, and test each against the best.
-
-    Parameters
-    ----------
-    models : dict
-        Fitted classifiers, by name.
-    X, y
-        Rows that none of them was fitted on, and their labels or tags.
-    scoring : str or scorer, default="f1_macro"
-        The metric.
-    groups : array of shape (n_rows,), default=None
-        Rows of one group, such as one author's, are resampled and swapped together. Without
-        groups, the duplicates of a text are.
-
-    Returns
-    -------
-    DataFrame
-        Indexed by name, best first: ``score``; ``score_low`` and ``score_high``, a 95% bootstrap
-        interval; and ``p_value``, the chance of so large a gap to the best if the two were
-        alike, from 1,000 random swaps of their answers. It is not corrected for the number of
-        models, and is 1 for the best.
-
-    Examples
-    --------
-    >>> from sklearn.dummy import DummyClassifier
-    >>> from stackensemble import NBSVMClassifier, inspection
-    >>> from stackensemble.datasets import load_sample_reviews
-    >>> texts, labels = load_sample_reviews(target="type", return_X_y=True)
-    >>> models = {"guess": DummyClassifier(), "nbsvm": NBSVMClassifier()}
-    >>> models = {name: m.fit(texts[:200], labels[:200]) for name, m in models.items()}
-    >>> inspection.compare(models, texts[200:], labels[200:]).p_value.round(2).to_dict()
-    {'nbsvm': 1.0, 'guess': 0.0}
-    """
-    fitted = estimator_with("predict").accepts
-    rule = Rule(
-        "a dict from a name to a fitted classifier",
-        lambda value: isinstance(value, Mapping) and value and all(map(fitted, value.values())),
-    )
-    check_params("compare", {"models": rule, "scoring": SCORING}, locals())
-    if not n_rows(X := check_rows(X)):
-        raise ValueError("X has no rows to compare the models on.")
-    truth, answers, measure = _answers(models, X, read_target(y, n_rows(X)), scoring)
-    generator = np.random.default_rng(0)
-    evidence = find_evidence_in(X, truth, check_groups(groups, len(truth)), None, Store(None))
-    unit_of, units = pd.factorize(evidence.units)
-
-    def score_of(said: np.ndarray, rows: np.ndarray) -> float:
-        return measure(truth.values[rows], said[rows])
-
-    scores = {name: measure(truth.values, said) for name, said in answers.items()}
-    best = max(scores, key=scores.__getitem__)
-    table = {}
-    for name, said in answers.items():
-        table[name] = evidence.interval(partial(score_of, said), truth.strata(), _RESAMPLES)
-        as_large = 0
-        for _ in range(0 if name == best else _RESAMPLES):
-            swap = (generator.random(len(units)) < 0.5)[unit_of].reshape(-1, *[1] * (said.ndim - 1))
-            pair = np.where(swap, said, answers[best]), np.where(swap, answers[best], said)
-            gap = measure(truth.values, pair[0]) - measure(truth.values, pair[1])
-            as_large += abs(gap) >= scores[best] - scores[name] - 1e-12
-        table[name]["p_value"] = 1.0 if name == best else (as_large + 1) / (_RESAMPLES + 1)
-    frame = pd.DataFrame.from_dict(table, orient="index").rename_axis("model")
-    return frame.sort_values("score", ascending=False, kind="stable")
-
-
-def _answers(
-    models: Mapping[Any, Any], X: Any, truth: Target, scoring: Any
-) -> tuple[Target, dict[Any, np.ndarray], Callable[[np.ndarray, np.ndarray], float]]:
-    """The truth over every class that occurs; each model's labels or logits; and their metric."""
-    for name, model in models.items():
-        if _without_rejecting(model) is not model:
-            raise ValueError(f"The model {name!r} can reject, so compare its estimator_ instead.")
-    predictions = {name: model.predict(X) for name, model in models.items()}
-    for predicted in predictions.values():
-        truth = align(predicted, truth)[1]
-    if not truth.multilabel:
-        known = [np.asarray(getattr(model, "classes_", truth.classes)) for model in models.values()]
-        classes = np.unique(np.concatenate([truth.classes, *known]))
-        truth = replace(truth, classes=classes, values=classes.searchsorted(truth.to_user()))
-    metric = Metric(scoring, truth)
-    metric.check(weighted=False)
-    if metric.needs_only_labels:
-        said = {name: align(p, truth)[0].values for name, p in predictions.items()}
-        return truth, said, metric.of_predictions
-    logits = {}
-    for name, model in models.items():
-        logits[name] = as_logits(*best_scores(model, X, truth), truth.multilabel)
-    return truth, logits, metric
