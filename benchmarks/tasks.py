@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from common import one_svm, report, run, score, timed
 from sklearn.base import clone
-from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
 from sklearn.multiclass import OneVsRestClassifier
 
@@ -113,20 +112,6 @@ def abstaining():
             accuracy=accuracy,
             seconds=seconds,
         )
-    strangers = corpora.clinc("oos_test")[0]
-    texts, in_scope = (
-        split.test + strangers,
-        np.arange(len(split.test) + len(strangers)) < len(split.test),
-    )
-    ours = router.predict_proba(texts).max(axis=1)
-    theirs = one_svm().fit(split.train, split.y_train).decision_function(texts).max(axis=1)
-    report(
-        "out of scope",
-        rejected=(router.predict(strangers) == "reject").mean(),
-        above_half=(ours[~in_scope] > 0.5).mean(),
-        auroc=roc_auc_score(in_scope, ours),
-        svm_auroc=roc_auc_score(in_scope, theirs),
-    )
 
 
 def wrong_labels():
