@@ -1,6 +1,6 @@
-"""Tags, side columns, distilling, abstaining, wrong labels and explanations, beside their peers.
+"""Tags, side columns, distilling, wrong labels and explanations, beside their peers.
 
-python benchmarks/tasks.py [tags] [columns] [distilling] [abstaining] [wrong_labels] ...
+python benchmarks/tasks.py [tags] [columns] [distilling] [wrong_labels] ...
 """
 
 import re
@@ -97,23 +97,6 @@ def self_training():
     report("Hinglish, with another corpus", score=score(model, split), trust=model.trust_)
 
 
-def abstaining():
-    for name in ("banking77", "clinc150"):
-        split = corpora.load(name)
-        router = se.RejectOptionClassifier(se.make_ensemble(), 0.98)
-        seconds = timed(router.fit, split.train, split.y_train)[1]
-        said = router.predict(split.test)
-        answered = said != "reject"
-        accuracy = (said == split.y_test)[answered].mean()
-        report(
-            name,
-            expected=router.coverage_,
-            coverage=answered.mean(),
-            accuracy=accuracy,
-            seconds=seconds,
-        )
-
-
 def wrong_labels():
     split, generator = corpora.load("banking77"), np.random.default_rng(0)
     classes, codes = np.unique(split.y_train, return_inverse=True)
@@ -182,7 +165,6 @@ if __name__ == "__main__":
         columns,
         distilling,
         self_training,
-        abstaining,
         wrong_labels,
         explaining,
         other_language,
