@@ -26,6 +26,8 @@ _RISK = 0.05
 #: The threshold rejects at least this share of the held-out texts. A model that is accurate enough
 #: to answer them all would otherwise answer most out-of-scope texts too.
 _LEAST_REJECTED = 0.02
+#: One unit of an SVM's decision value is worth about so many logits.
+_LOGITS_A_MARGIN = 2.5
 #: A probability's least distance from 1, at which novelty can still lower it.
 _LEAST_DOUBT = 1e-12
 
@@ -195,9 +197,9 @@ class RejectOptionClassifier(Wrapper):
         return hasattr(self.estimator_, "predict_proba")
 
     def _lowered(self, scores: np.ndarray, log_factors: np.ndarray) -> np.ndarray:
-        """Both have shape (n_rows,). A decision value is taken for log-odds."""
+        """Both have shape (n_rows,)."""
         if not self._has_probabilities:
-            return scores + log_factors
+            return scores + log_factors / _LOGITS_A_MARGIN
         odds = special.logit(np.minimum(scores, 1 - _LEAST_DOUBT)) + log_factors
         return np.where(log_factors < 0, special.expit(odds), scores)
 
