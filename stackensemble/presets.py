@@ -16,15 +16,23 @@ from .members.microtc import MicroTCClassifier
 from .members.nbsvm import NBSVMClassifier
 from .text.normalizer import TextNormalizer
 
-_ENCODERS = {
-    "balanced": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
-    "accurate": "sentence-transformers/paraphrase-multilingual-mpnet-base-v2",
+#: The last two layers are specialised for sentence similarity, and classify less well.
+_SMALL_ENCODER = {
+    "model": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    "n_layers": 10,
+    "trainable_layers": 2,
 }
-#: Their last two layers are specialised for paraphrase, and classify less well.
-_LAYERS_KEPT = 10
-_TUNING: dict[str, dict[str, Any]] = {
-    "balanced": {"trainable_layers": 2, "epochs": "quick"},
-    "accurate": {"trainable_layers": 3},
+_BASE_ENCODER = {
+    "model": "intfloat/multilingual-e5-base",
+    "prompt": "query: ",
+    "n_layers": 10,
+    "trainable_layers": 3,
+}
+#: By preset, its encoder members. E5 learns more from many rows, and MiniLM from a few.
+_ENCODERS: dict[str, dict[str, dict[str, Any]]] = {
+    "fast": {},
+    "balanced": {"bert": _SMALL_ENCODER},
+    "accurate": {"small_bert": _SMALL_ENCODER, "bert": _BASE_ENCODER},
 }
 
 
@@ -71,14 +79,14 @@ def make_ensemble(
     ----------
     preset : {"fast", "balanced", "accurate"}, default="fast"
         "fast" stacks µTC, NB-SVM and fastText, and needs neither torch nor a download.
-        "balanced" adds a small multilingual encoder with two tuned layers, and "accurate" a
-        base-size one with three.
+        "balanced" adds a small multilingual encoder with two tuned layers. "accurate" adds
+        a base-size one too, with three.
     columns : str or list, default=None
         The text columns, if X is a frame with several.
     features : str or list, default=None
         Numeric, categorical, boolean and date columns to learn from, beside ``columns``.
     encoder : str or path, default=None
-        An encoder to use, at its full depth, in place of the preset's.
+        An encoder to use, at its full depth, in place of all the preset's encoders.
     descriptions : dict, default=None
         A phrase, or a list of them, for each label. With few rows the encoder uses what they
         mean. By default it reads the labels themselves, if they are words.
@@ -91,7 +99,7 @@ def make_ensemble(
     -------
     Pipeline
         Its steps are "text", a `TextNormalizer`, and "stack". The members are "mtc", "nbsvm",
-        "fasttext" and "bert".
+        "fasttext" and "bert". In "accurate", the small encoder is "small_bert".
 
     Examples
     --------
@@ -101,7 +109,7 @@ def make_ensemble(
     >>> model.predict(["The room was limpia y la cama cómoda"]).tolist()
     ['Hotel']
     """
-    check_params("make_ensemble", {"preset": one_of("fast", *_ENCODERS)}, locals())
+    check_params("make_ensemble", {"preset": one_of(*_ENCODERS)}, locals())
     for name, value in {"encoder": encoder, "descriptions": descriptions}.items():
         if preset == "fast" and value is not None:
             raise ValueError(f"The 'fast' preset has no {name!r}. Use 'balanced' or 'accurate'.")
@@ -113,16 +121,19 @@ def make_ensemble(
         "fasttext": FastTextClassifier(),
     }
     params = {"prune": True, "features": features, "random_state": random_state}
-    if preset != "fast":
+    encoders = _ENCODERS[preset]
+    if encoder is not None:
+        own = {"model": encoder, "trainable_layers": encoders["bert"]["trainable_layers"]}
+        encoders = {"bert": own}
+    for name, settings in encoders.items():
         params["refit"] = "auto"
-        members["bert"] = FineTunedBertClassifier(
-            encoder or _ENCODERS[preset],
-            n_layers=None if encoder else _LAYERS_KEPT,
+        members[name] = FineTunedBertClassifier(
             descriptions=descriptions or "labels",
             quantize=True,
+            epochs="quick",
             batch_size=16,
             validation_fraction=0,
-            **_TUNING[preset],
+            **settings,
         )
     seeded = [(name, m.set_params(random_state=random_state)) for name, m in members.items()]
     stack = StackingXGBClassifier(seeded, **params).set_params(**stack_params)

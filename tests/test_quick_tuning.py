@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from support import NEW, X, Y, make_encoder
+from support import LABELS, NEW, TEXTS, X, Y, make_encoder, use_16_bits
 
 import stackensemble as se
 from stackensemble.members import bert_finetuned
@@ -40,6 +40,19 @@ def test_small_sets_keep_their_second_epoch(encoder, n_rows, n_epochs):
     model = se.FineTunedBertClassifier(encoder, batch_size=16, validation_fraction=0, **QUICK)
     model.fit(["hotel", "comida"] * (n_rows // 2) + ["a"] * (n_rows % 2), np.arange(n_rows) % 2)
     assert len(model.history_) == n_epochs
+
+
+def test_the_shortcuts_learn_the_same_in_16_bits(tmp_path, one_pass, monkeypatch):
+    encoder = make_encoder(tmp_path, layers=3, width=32, initializer_range=0.1)
+    settings = QUICK | {"mixed_precision": True, "batch_size": 4, "validation_fraction": 0}
+    model, logits = se.FineTunedBertClassifier(encoder, learning_rate=3e-3, **settings), {}
+    for dtype in (None, torch.bfloat16):
+        with use_16_bits(monkeypatch, dtype) as trained_in:
+            logits[dtype] = model.fit(TEXTS, LABELS).decision_function(TEXTS)
+        assert (dtype or torch.float32) in trained_in
+        assert model.pooling_["is_early"]
+    exact, rounded = logits.values()
+    assert np.std(rounded - exact) < 0.1 * exact.std(axis=0).mean()
 
 
 def test_only_updates_skip_tokens(encoder, one_pass):

@@ -34,6 +34,21 @@ def test_presets_with_fewer_rows_than_folds(preset):
         assert model.predict(texts[:2]).tolist() == [1, 0]
 
 
+def test_accurate_is_balanced_with_a_second_encoder():
+    balanced, accurate = (
+        dict(se.make_ensemble(p)[-1].estimators) for p in ("balanced", "accurate")
+    )
+    assert accurate["small_bert"].get_params() == balanced["bert"].get_params()
+    assert accurate["bert"].model != balanced["bert"].model
+
+
+def test_a_given_encoder_is_the_only_one_and_gets_no_prompt():
+    members = dict(se.make_ensemble("accurate", encoder="a/folder")[-1].estimators)
+    assert list(members) == ["mtc", "nbsvm", "fasttext", "bert"]
+    bert = members["bert"]
+    assert (bert.model, bert.prompt, bert.n_layers) == ("a/folder", None, None)
+
+
 def test_an_unknown_preset():
     with pytest.raises(ValueError, match="'fast', 'balanced', 'accurate'"):
         se.make_ensemble("best")

@@ -19,7 +19,8 @@ from .._core.shared import Shared, find_shared, is_shared, share
 Memory = bool | str | os.PathLike[str] | None
 
 _SUBFOLDER = "stackensemble-cache"
-_LOADED_OF_A_KIND = 4
+#: Fitting "accurate" on few rows uses three networks for each of its two encoders.
+_LOADED_OF_A_KIND = 6
 #: The memory of a key and its slot; and the share of the budget that eviction leaves full.
 _BYTES_OF_A_KEY, _FULL_AFTER_EVICTION = 256, 0.9
 
