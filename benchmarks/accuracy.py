@@ -20,6 +20,7 @@ parser.add_argument("--seeds", type=int, default=1)
 parser.add_argument("--rows", type=int, help="train on a sample of this many rows")
 parser.add_argument("--time-limit", type=float, help="seconds for each fit of a preset")
 parser.add_argument("--float32", action="store_true", help="never use 16 bits")
+parser.add_argument("--memory", help="a folder, from which 'accurate' reuses 'balanced'")
 args = parser.parse_intermixed_args()
 
 for name in args.sets:
@@ -33,6 +34,8 @@ for name in args.sets:
             model.set_params(stack__bert__mixed_precision=False)
         if name == args.sets[0] and not seed:  # Import, compile and load before the clock starts.
             clone(model).fit(["good", "fine", "bad", "awful"] * 5, [0, 0, 1, 1] * 5)
+        if args.memory:
+            model.set_params(stack__memory=args.memory)
         clear_cache()
         seconds = timed(model.fit, split.train, split.y_train)[1]
         scores.append(score(model, split))

@@ -5,6 +5,7 @@ python benchmarks/few_labels.py --draw curves.csv picture.png
 """
 
 import argparse
+import sys
 import warnings
 
 import corpora
@@ -46,6 +47,15 @@ def measure(system, name, rows, draw):
     return score(model, split), seconds
 
 
+def calibration(name, rows, draw):
+    """The accuracy of "balanced" with named classes, and its mean confidence."""
+    split = corpora.few_shot(corpora.load(name), rows, draw)
+    model = clone(se.make_ensemble("balanced", descriptions=NAMES.get(name)))
+    chances = model.fit(split.train, split.y_train).predict_proba(split.test)
+    is_right = model.classes_[chances.argmax(axis=1)] == split.y_test
+    return is_right.mean(), chances.max(axis=1).mean()
+
+
 def draw(source, path):
     from matplotlib import pyplot
 
@@ -68,10 +78,11 @@ def draw(source, path):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", default=SETS)
-    parser.add_argument("--rows", nargs="+", type=int, default=[1, 2, 4, 8, 16, 64])
+    parser.add_argument("--rows", nargs="+", type=int, default=[1, 2, 8])
     parser.add_argument("--systems", nargs="+", choices=SYSTEMS, default=["named", "fast"])
     parser.add_argument("--draws", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--draw", nargs=2, metavar=("CSV", "PICTURE"))
+    parser.add_argument("--calibration", action="store_true", help="report that too")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     if args.draw:
@@ -83,3 +94,6 @@ if __name__ == "__main__":
                 for number in args.draws:
                     value, seconds = measure(system, name, rows, number)
                     print(f"{name},{system},{rows},{number},{value:.4f},{seconds:.1f}", flush=True)
+        for rows in args.rows if args.calibration else []:
+            accuracy, confidence = np.mean([calibration(name, rows, d) for d in args.draws], axis=0)
+            print(f"{name}, {rows} rows: {accuracy=:.3f} {confidence=:.3f}", file=sys.stderr)

@@ -9,7 +9,6 @@ import corpora
 import numpy as np
 import pandas as pd
 from common import one_svm, report, run, score, timed
-from sklearn.base import clone
 from sklearn.model_selection import train_test_split
 from sklearn.multiclass import OneVsRestClassifier
 
@@ -70,20 +69,15 @@ def columns():
 
 def _distil(teacher):
     for name in ("emotion", "banking77"):
-        split = corpora.load(name, 3250, seed=1)
-        labelled = split._replace(train=split.train[:400], y_train=split.y_train[:400])
-        model = se.DistilledClassifier(se.make_ensemble(teacher))
-        seconds = timed(model.fit, labelled.train, labelled.y_train, split.train[400:])[1]
-        alone = {
-            preset: score(
-                clone(model.teacher if preset == teacher else se.make_ensemble()).fit(
-                    labelled.train, labelled.y_train
-                ),
-                split,
-            )
-            for preset in ("fast", teacher)
-        }
-        report(name, **alone, student=score(model, split), trust=model.trust_, seconds=seconds)
+        draws = pd.DataFrame(_distil_once(teacher, corpora.load(name, 3250, s)) for s in (1, 2, 3))
+        report(name, **draws.mean().to_dict())
+
+
+def _distil_once(teacher, split):
+    texts, labels = split.train[:400], split.y_train[:400]
+    model = se.DistilledClassifier(se.make_ensemble(teacher)).fit(texts, labels, split.train[400:])
+    alone = {p: score(se.make_ensemble(p).fit(texts, labels), split) for p in {"fast", teacher}}
+    return alone | {"student": score(model, split), "trust": model.trust_}
 
 
 def distilling():
