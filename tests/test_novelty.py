@@ -12,7 +12,8 @@ from sklearn.svm import LinearSVC
 from support import LABELS, TEXTS, Topics, linear_members
 
 import stackensemble as se
-from stackensemble.ensemble import _novelty
+from stackensemble.ensemble import _novelty, rejecting
+from stackensemble.features.encoded import Encoded
 
 NONSENSE = ["", "!!!", "90210", "qwrt plkj", "Сегодня идёт сильный снег", "今天北京的天气非常冷"]
 ESTIMATORS = {
@@ -107,3 +108,20 @@ def test_a_presets_own_encoder_gives_the_vectors(encoder):
     expected = se.BertEmbedder(encoder, max_windows=4).fit_transform(texts)
     np.testing.assert_allclose(found, expected, atol=1e-5)
     assert model._novelty_.means.means.shape == (3, 16)
+
+
+def test_a_router_runs_its_encoder_once_for_each_text(encoder, spy):
+    member = se.FineTunedBertClassifier(encoder, trainable_layers=1, epochs=1)
+    stack = se.StackingXGBClassifier([("bert", member)], cv=2)
+    model = router(make_pipeline(se.TextNormalizer(), stack), 0.01).fit(TEXTS[:60], LABELS[:60])
+    batches = spy(Encoded, "pooled")
+    model.predict(TEXTS[60:70])
+    assert sum(len(rows) for _, _, rows, *_ in batches) == 10
+
+
+def test_confidence_does_not_depend_on_the_batch(monkeypatch):
+    model = router().fit(TEXTS[:100], LABELS[:100])
+    whole = model.confidence(TEXTS[100:130])
+    monkeypatch.setattr(rejecting, "_BATCH_ROWS", 7)
+    np.testing.assert_array_equal(model.confidence(TEXTS[100:130]), whole)
+    assert len(model.confidence([])) == 0

@@ -8,6 +8,10 @@ from .._core.evidence import Evidence
 from .._core.persistence import Record
 from .._core.target import Target, decide, probabilities
 
+#: A model of all the rows has logits about so much larger than a fold's. It is seldom better by
+#: as much, so a threshold on the folds' own scores would let too many errors through.
+SHARPENING = 1.1
+
 
 @dataclass(frozen=True)
 class Answers(Record, tag="answers"):

@@ -42,27 +42,37 @@ def thawed(estimator: Any) -> Pipeline:
     return Pipeline([*estimator.steps[:-1], (name, thawed(last))])
 
 
-def innermost(model: Any, steps: tuple[Any, ...] = ()) -> tuple[Any, tuple[Any, ...]]:
-    """The classifier inside a fitted model, and the transformers that X passes to reach it."""
+def innermost(model: Any) -> Any:
+    """The classifier inside a fitted model."""
+    return _nesting(model)[-1]
+
+
+def innermost_input(model: Any, X: Any) -> Any:
+    """X as it reaches the `innermost` classifier."""
+    for outer in _nesting(model):
+        if isinstance(outer, Pipeline) and len(outer) > 1:
+            X = outer[:-1].transform(X)
+    return X
+
+
+def _nesting(model: Any) -> list[Any]:
+    """The model, the one that it hands its rows to, and so on."""
     if isinstance(model, FrozenEstimator):
-        return innermost(model.estimator, steps)
+        return [model, *_nesting(model.estimator)]
     if isinstance(model, Pipeline):
-        return innermost(model[-1], (*steps, model[:-1]) if len(model) > 1 else steps)
+        return [model, *_nesting(model[-1])]
     if isinstance(model, Wrapper):
-        return innermost(model._model(), steps)
+        return [model, *_nesting(model._model())]
     if hasattr(model, "best_estimator_"):
-        return innermost(model.best_estimator_, steps)
-    return model, steps
+        return [model, *_nesting(model.best_estimator_)]
+    return [model]
 
 
 def seen_rows(model: Any, X: Any, data: Dataset) -> np.ndarray:
     """Whether a frozen model was trained on the text of each row. X is what the model takes."""
-    classifier, steps = innermost(model)
-    if vars(classifier).get("_training_texts_") is None:
+    if (known := vars(innermost(model)).get("_training_texts_")) is None:
         return np.full(len(data.all), _seems_to_know_them_all(model, X, data))
-    for step in steps:
-        X = step.transform(X)
-    return is_among(X, classifier._training_texts_)
+    return is_among(innermost_input(model, X), known)
 
 
 def are_most_rows(mask: np.ndarray, data: Dataset) -> bool:

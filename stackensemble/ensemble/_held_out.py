@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.pipeline import Pipeline
 
+from .._core.base import widen
 from .._core.evidence import Evidence
 from .._core.foreign import (
     as_logits,
@@ -25,12 +25,8 @@ from ..combining.label_counts import LabelCounts, PriorRows
 from ..combining.tag_rules import overruled
 from ..features.text_keys import text_keys
 from ._dataset import Dataset
-from ._frozen import are_most_rows, innermost, is_frozen, seen_rows, thawed
+from ._frozen import are_most_rows, innermost, innermost_input, is_frozen, seen_rows, thawed
 from .stacking import StackingXGBClassifier
-
-#: A model of all the rows has logits about so much larger than a fold's. It is seldom better by
-#: as much, so a threshold on the folds' own scores would let too many errors through.
-SHARPENING = 1.1
 
 
 class HeldOut(NamedTuple):
@@ -76,7 +72,7 @@ class Trial(NamedTuple):
         model = data.fit_rows(estimator, data.X, data.all)
         seen = seen_rows(model, data.X, data) if is_frozen(estimator) else None
         is_leaked = seen is not None and are_most_rows(seen, data)
-        stack = innermost(model)[0] if is_leaked else end_of_pipelines(model)
+        stack = innermost(model) if is_leaked else end_of_pipelines(model)
         own_repeated = None
         if isinstance(stack, StackingXGBClassifier) and stack._held_out_ is not None:
             answers, positions = stack._held_out_answers()
@@ -102,9 +98,7 @@ def ask(model: Any, X: Any, like: Target) -> tuple[np.ndarray, np.ndarray]:
     """
     stack = end_of_pipelines(model)
     if type(stack) is StackingXGBClassifier and np.array_equal(stack.classes_, like.classes):
-        while isinstance(model, Pipeline):  # One pass gives both.
-            X, model = model[:-1].transform(X) if len(model) > 1 else X, model[-1]
-        return stack._probabilities_and_decisions(X)
+        return stack._probabilities_and_decisions(innermost_input(model, X))  # In one pass.
     said, (scores, method) = predicted_values(model, X, like), best_scores(model, X, like)
     decisions = as_logits(scores, method, like.multilabel).copy()
     if like.multilabel:
@@ -136,15 +130,14 @@ def _of_answers(answers: Answers, like: Target) -> HeldOut:
     if like.multilabel or like.n_classes <= answers.truth.n_classes:
         return held
     columns = pd.Index(like.classes).get_indexer(answers.truth.classes)
-    scores = np.zeros((len(held.said), like.n_classes))
-    scores[:, columns] = held.scores
+    scores = widen(held.scores, answers.truth.classes, like.classes, margins=False)
     truth = Target(like.classes, columns[held.truth.values])
     return HeldOut(scores, columns[held.said], truth, held.evidence)
 
 
 def _prior_for(model: Any, held: HeldOut) -> ClassPrior | None:
     """The model's class prior, if it has one, as it applies to these rows."""
-    stack = innermost(model)[0]
+    stack = innermost(model)
     if not isinstance(stack, StackingXGBClassifier) or stack._params_.prior is None:
         return None
     shares = stack._params_.prior.shares

@@ -12,11 +12,12 @@ from .._core.validation import take
 from .._reuse.store import Store
 from ..features.corpus import Corpus
 from ..features.familiarity import ClassMeans, SeenNgrams, count_ngrams
+from ..features.ngrams import Counts
 from ..features.text_keys import texts_in
 from ..members._neural import EncoderMixin
 from ..members.base import is_native
 from ._dataset import Dataset
-from ._frozen import innermost
+from ._frozen import innermost, innermost_input
 from .stacking import StackingXGBClassifier
 
 #: The most rows whose n-grams, and whose vectors, are learnt. Each class may add so many vectors.
@@ -74,31 +75,14 @@ class Novelty(Record, tag="novelty"):
         cls, data: Dataset, model: Any, held: np.ndarray, said: np.ndarray, seed: int
     ) -> tuple[Self, np.ndarray]:
         """Also give the `log_factors` of the rows `held`, which were predicted as `said`."""
-        target, k = data.target, data.target.n_classes
-        order = data.with_weight(stratified_order(target.values, seed))
-        rows = np.union1d(order[:_MOST_ROWS], held)
-        counts = count_ngrams(texts_in(take(data.X, rows), data.key_columns))
-        embedded = np.union1d(order[: max(_MOST_VECTORS, _VECTORS_A_CLASS * k)], held)
-        vectors = _vectors(model, take(data.X, embedded), data.store)
-
-        def learn(is_used: np.ndarray) -> tuple[SeenNgrams, ClassMeans | None]:
-            used, own = np.flatnonzero(is_used[rows]), is_used[embedded]
-            ngrams = SeenNgrams.fit(counts, used, target.take(rows[used]))
-            if vectors is None:
-                return ngrams, None
-            return ngrams, ClassMeans.fit(vectors[own], target.take(embedded[own]))
-
-        n_folds = int(np.clip(_ROWS_OVER_ALL_FOLDS / len(rows), N_FOLDS, _MOST_FOLDS))
-        folds = assign_folds(target.values, data.evidence.units, n_folds, seed)
+        sample, k = _Sample(data, model, held, seed), data.target.n_classes
+        n_folds = int(np.clip(_ROWS_OVER_ALL_FOLDS / len(sample.rows), N_FOLDS, _MOST_FOLDS))
+        folds = assign_folds(data.target.values, data.evidence.units, n_folds, seed)
         measures = np.zeros((3, len(held)))
         for fold in np.unique(folds[held]):
-            tested, (ngrams, means) = folds[held] == fold, learn(folds != fold)
-            measures[:2, tested] = ngrams.shares(
-                counts, rows.searchsorted(held[tested]), said[tested]
-            )
-            if means is not None and vectors is not None:
-                own = vectors[embedded.searchsorted(held[tested])]
-                measures[2, tested] = means.cosines(own, said[tested])
+            tested = folds[held] == fold
+            texts = sample.texts(held[tested])
+            measures[:, tested] = _measure(*sample.learn(folds != fold), *texts, said[tested])
 
         distinct = np.unique(data.evidence.duplicates[held], return_index=True)[1]
         usual = np.median(measures[:, distinct], axis=1)
@@ -106,21 +90,20 @@ class Novelty(Record, tag="novelty"):
         is_foreign = measures[1, distinct] <= _FOREIGN_SHARE * usual[1]
         n_foreign, n_said = (np.bincount(said[distinct], w, k) for w in (is_foreign, None))
         takes_foreign = (n_foreign >= _FEWEST_FOREIGN_TEXTS) & (2 * n_foreign > n_said)
-        weights = np.array(_WEIGHTS if vectors is None else _WEIGHTS_WITH_VECTORS)
-        novelty = cls(data.key_columns, *learn(folds >= 0), usual, spread, takes_foreign, weights)
+        ngrams, means = sample.learn(folds >= 0)
+        weights = np.array(_WEIGHTS if means is None else _WEIGHTS_WITH_VECTORS)
+        novelty = cls(data.key_columns, ngrams, means, usual, spread, takes_foreign, weights)
         return novelty, novelty._log_factors(measures, said)
 
     def log_factors(self, model: Any, X: Any, said: np.ndarray) -> np.ndarray:
         """What to add to the log-odds of each row's answer `said`. It is from -infinity to 0."""
-        measures = np.zeros((3, len(said)))
-        counts = count_ngrams(texts_in(X, self.columns))
-        measures[:2] = self.ngrams.shares(counts, np.arange(len(said)), said)
-        if self.means is not None and (vectors := _vectors(model, X, Store(None))) is not None:
-            measures[2] = self.means.cosines(vectors, said)
+        counts, rows = count_ngrams(texts_in(X, self.columns)), np.arange(len(said))
+        vectors = None if self.means is None else _vectors(model, X, Store(None))
+        measures = _measure(self.ngrams, self.means, counts, rows, vectors, said)
         return self._log_factors(measures, said)
 
     def _log_factors(self, measures: np.ndarray, said: np.ndarray) -> np.ndarray:
-        """`measures` has shape (3, n_rows): the two `SeenNgrams.shares`, and the cosine."""
+        """`measures` is from `_measure`, in shape (3, n_rows)."""
         scores = (measures - self.usual[:, None]) / self.spread[:, None]
         is_foreign = measures[1] <= self.foreign_share * self.usual[1]
         # N-grams know nothing of another language, but an encoder may.
@@ -132,15 +115,53 @@ class Novelty(Record, tag="novelty"):
         return np.where(self.takes_foreign[said], 0, logs)
 
 
+class _Sample:
+    """The n-grams of the training `rows`, and the vectors of those that are `embedded`."""
+
+    def __init__(self, data: Dataset, model: Any, held: np.ndarray, seed: int) -> None:
+        self.target = target = data.target
+        order = data.with_weight(stratified_order(target.values, seed))
+        n_vectors = max(_MOST_VECTORS, _VECTORS_A_CLASS * target.n_classes)
+        self.rows, self.embedded = (np.union1d(order[:n], held) for n in (_MOST_ROWS, n_vectors))
+        self.counts = count_ngrams(texts_in(take(data.X, self.rows), data.key_columns))
+        self.vectors = _vectors(model, take(data.X, self.embedded), data.store)
+
+    def learn(self, is_used: np.ndarray) -> tuple[SeenNgrams, ClassMeans | None]:
+        """`is_used` is a mask over all the training rows, of shape (n_rows,)."""
+        used, own = np.flatnonzero(is_used[self.rows]), is_used[self.embedded]
+        ngrams = SeenNgrams.fit(self.counts, used, self.target.take(self.rows[used]))
+        if self.vectors is None:
+            return ngrams, None
+        return ngrams, ClassMeans.fit(self.vectors[own], self.target.take(self.embedded[own]))
+
+    def texts(self, held: np.ndarray) -> tuple[Counts, np.ndarray, np.ndarray | None]:
+        """Some held-out rows, as `_measure` takes them."""
+        vectors = take(self.vectors, self.embedded.searchsorted(held))
+        return self.counts, self.rows.searchsorted(held), vectors
+
+
+def _measure(
+    ngrams: SeenNgrams,
+    means: ClassMeans | None,
+    counts: Counts,
+    rows: np.ndarray,
+    vectors: np.ndarray | None,
+    said: np.ndarray,
+) -> np.ndarray:
+    """The two `SeenNgrams.shares` of some `rows` of the counts, and their cosine. Shape (3, n)."""
+    cosines = (
+        np.zeros(len(said)) if means is None or vectors is None else means.cosines(vectors, said)
+    )
+    return np.vstack([ngrams.shares(counts, rows, said), cosines])
+
+
 def _vectors(model: Any, X: Any, store: Store) -> np.ndarray | None:
     """Those of the model's first encoder, in shape (n_rows, width). None if it has no encoder."""
-    classifier, steps = innermost(model)
+    classifier = innermost(model)
     members = (
         classifier.estimators_ if isinstance(classifier, StackingXGBClassifier) else [classifier]
     )
     for member in members:
         if isinstance(member, EncoderMixin) and is_native(member):
-            for step in steps:
-                X = step.transform(X)
-            return member._text_vectors(Corpus.read(X), store)
+            return member._text_vectors(Corpus.read(innermost_input(model, X)), store)
     return None

@@ -10,20 +10,20 @@ import pandas as pd
 from scipy import special
 from sklearn.metrics import precision_recall_curve
 from sklearn.utils import Tags
-from sklearn.utils.metaestimators import available_if
 
 from .._core.base import atomic, decision_values, draw_seed, share_right, with_index_of
-from .._core.foreign import class_scores, end_of_pipelines
+from .._core.foreign import end_of_pipelines
 from .._core.params import CLASSIFIER, FRACTION, NONE, SEED, Rule
 from .._core.target import Target, decide
 from .._core.validation import check_rows, take
 from .._reuse.store import Store
+from ..combining.answers import SHARPENING
 from ..combining.tag_rules import overruled
 from ._confidence import Assured, Confidences, threshold_for_precision, threshold_for_recall
 from ._dataset import Dataset
 from ._frozen import innermost
-from ._held_out import SHARPENING, HeldOut, RepeatedTexts, Trial, ask
-from ._wrapping import Wrapper, model_has
+from ._held_out import HeldOut, Trial, ask
+from ._thresholding import ThresholdWrapper
 from .stacking import StackingXGBClassifier
 
 #: The chance that one threshold misses its bound. It is half of the 5% that is promised, since
@@ -36,7 +36,7 @@ _LEAST_PROBABILITY, _LARGEST_MARGIN = 1e-15, 100
 _ROUNDING, _POINTS_OF_THE_CURVE = 1e-14, 200
 
 
-class OperatingPointClassifier(Wrapper):
+class OperatingPointClassifier(ThresholdWrapper):
     """Give one label from the threshold that assures a precision or a recall.
 
     The threshold is chosen on held-out rows and allows for their sampling error, so the bound
@@ -85,13 +85,7 @@ class OperatingPointClassifier(Wrapper):
     True
     """
 
-    _repeated_: RepeatedTexts | None
-
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
-    _stored = (
-        *("estimator_", "threshold_", "precision_", "recall_", "repeated_threshold_"),
-        *("_repeated_", "_like_", "_column_", "_curve_"),
-    )
+    _stored = ("precision_", "recall_", "_like_", "_column_", "_curve_")
     _rules: ClassVar[dict[str, Rule]] = {
         "estimator": CLASSIFIER,
         "label": Rule("one class or tag", pd.api.types.is_scalar),
@@ -154,8 +148,8 @@ class OperatingPointClassifier(Wrapper):
         return self
 
     @property
-    def _has_probabilities(self) -> bool:
-        return hasattr(self.estimator_, "predict_proba")
+    def _like(self) -> Target:
+        return self._like_
 
     def _of_label(self, held: HeldOut, are_probabilities: bool) -> Confidences:
         scores = _on_logit_scale(held.scores[:, self._column_], are_probabilities)
@@ -225,14 +219,6 @@ class OperatingPointClassifier(Wrapper):
             assured = -np.inf
         return max(_as_probability(assured), self.min_precision or 0)
 
-    def _model(self) -> Any:
-        return getattr(self, "estimator_", self.estimator)
-
-    @available_if(model_has("predict_proba"))
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Give the estimator's probability of each class or tag, in the order of ``classes_``."""
-        return class_scores(self._fitted_model(), X, "predict_proba", self._like_)
-
     def decision_function(self, X: Any) -> np.ndarray:
         """Give scores that `predict` follows. For two classes, above 0 means ``classes_[1]``."""
         decisions = self._decisions(X)
@@ -261,7 +247,7 @@ class OperatingPointClassifier(Wrapper):
         if not self._like_.multilabel:
             decisions[:, column] = np.delete(decisions, column, axis=1).max(axis=1) + margins
             return decisions
-        decisions[:, column], stack = margins, innermost(model)[0]
+        decisions[:, column], stack = margins, innermost(model)
         if isinstance(stack, StackingXGBClassifier) and (rules := stack._combiner_.tag_rules):
             is_label = np.arange(len(self.classes_)) == column
             first = np.where(is_label & (decisions > 0), np.inf, decisions)

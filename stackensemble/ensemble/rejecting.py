@@ -6,20 +6,20 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from scipy import special
-from sklearn.utils.metaestimators import available_if
 
 from .._core.base import align, atomic, draw_seed
-from .._core.foreign import class_scores
 from .._core.params import CLASSIFIER, FRACTION, SEED, Rule
 from .._core.target import Target
-from .._core.validation import check_rows
+from .._core.validation import check_rows, row_chunks
 from .._core.weights import check_weights
 from .._reuse.store import Store
+from ..combining.answers import SHARPENING
+from ..members._neural import reusing_vectors
 from ._confidence import Confidences, threshold_for_precision
 from ._dataset import Dataset
-from ._held_out import SHARPENING, HeldOut, RepeatedTexts, Trial, ask
+from ._held_out import HeldOut, Trial, ask
 from ._novelty import Novelty
-from ._wrapping import Wrapper, model_has
+from ._thresholding import ThresholdWrapper
 
 #: The chance that the answered rows' true accuracy is below the target.
 _RISK = 0.05
@@ -30,9 +30,11 @@ _LEAST_REJECTED = 0.02
 _LOGITS_A_MARGIN = 2.5
 #: A probability's least distance from 1, at which novelty can still lower it.
 _LEAST_DOUBT = 1e-12
+#: The rows that are judged at once. A stack reads so many in one batch, whatever its classes.
+_BATCH_ROWS = 1_000
 
 
-class RejectOptionClassifier(Wrapper):
+class RejectOptionClassifier(ThresholdWrapper):
     """Answer as many texts as possible while keeping an accuracy, and reject the others.
 
     The threshold is the lowest confidence at which held-out answers are, with 95% assurance,
@@ -81,18 +83,9 @@ class RejectOptionClassifier(Wrapper):
     ['Hotel', 'ask a person']
     """
 
-    _repeated_: RepeatedTexts | None
     _novelty_: Novelty | None
 
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
-    _stored = (
-        "estimator_",
-        "threshold_",
-        "coverage_",
-        "repeated_threshold_",
-        "_repeated_",
-        "_novelty_",
-    )
+    _stored = ("coverage_", "_novelty_")
     _rules: ClassVar[dict[str, Rule]] = {
         "estimator": CLASSIFIER,
         "target_accuracy": FRACTION,
@@ -192,25 +185,12 @@ class RejectOptionClassifier(Wrapper):
             assured = 0
         return max(assured, self.target_accuracy)
 
-    @property
-    def _has_probabilities(self) -> bool:
-        return hasattr(self.estimator_, "predict_proba")
-
     def _lowered(self, scores: np.ndarray, log_factors: np.ndarray) -> np.ndarray:
         """Both have shape (n_rows,)."""
         if not self._has_probabilities:
             return scores + log_factors / _LOGITS_A_MARGIN
         odds = special.logit(np.minimum(scores, 1 - _LEAST_DOUBT)) + log_factors
         return np.where(log_factors < 0, special.expit(odds), scores)
-
-    def _model(self) -> Any:
-        return getattr(self, "estimator_", self.estimator)
-
-    @available_if(model_has("predict_proba"))
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Give the probability of each class, in the order of ``classes_``."""
-        model = self._fitted_model()  # It may lack a class whose rows all had weight 0.
-        return class_scores(model, X, "predict_proba", Target(self.classes_, np.arange(0)))
 
     def predict(self, X: Any) -> np.ndarray:
         """Give the estimator's label where its confidence reaches ``threshold_``."""
@@ -239,8 +219,15 @@ class RejectOptionClassifier(Wrapper):
 
     def _judge(self, X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each row: the position of its predicted class, the confidence, and its threshold."""
-        model, X = self._fitted_model(), check_rows(X)
-        scores, decisions = ask(model, X, Target(self.classes_, np.arange(0)))
+        self._fitted_model()
+        parts = map(self._judge_batch, [*row_chunks(check_rows(X), _BATCH_ROWS)] or [X])
+        codes, confidence, thresholds = map(np.concatenate, zip(*parts, strict=True))
+        return codes, confidence, thresholds
+
+    @reusing_vectors()  # Novelty needs those that the prediction has just computed.
+    def _judge_batch(self, X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        model = self.estimator_
+        scores, decisions = ask(model, X, self._like)
         codes = decisions.argmax(axis=1)
         confidence, thresholds = _chosen(scores, codes), np.full(len(codes), float(self.threshold_))
         if self._novelty_ is not None and len(codes):

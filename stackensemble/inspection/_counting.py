@@ -12,9 +12,8 @@ from .._core.foreign import as_logits
 from .._core.params import BOOLEAN, check_params, estimator_with
 from .._core.target import probabilities
 from .._core.validation import check_rows, n_rows
-from ..combining.answers import Answers
-from ..ensemble._frozen import innermost
-from ..ensemble._held_out import SHARPENING
+from ..combining.answers import SHARPENING, Answers
+from ..ensemble._frozen import innermost, innermost_input
 from ..ensemble.stacking import StackingXGBClassifier
 
 _Z = special.ndtri(0.975)
@@ -62,7 +61,7 @@ def class_shares(model: Any, X: Any, random_sample: bool = False) -> pd.DataFram
     rules = {"model": estimator_with("predict"), "random_sample": BOOLEAN}
     check_params("class_shares", rules, locals())
     check_is_fitted(model)
-    stack, steps = innermost(model)
+    stack = innermost(model)
     if not isinstance(stack, StackingXGBClassifier):
         raise ValueError(
             f"class_shares needs a stack's held-out rows, and {type(stack).__name__} has none. "
@@ -71,8 +70,7 @@ def class_shares(model: Any, X: Any, random_sample: bool = False) -> pd.DataFram
     if not (size := n_rows(X := check_rows(X))):
         raise ValueError("X has no rows to count.")
     held = _Labelled.of(stack)
-    for step in steps:
-        X = step.transform(X)
+    X = innermost_input(model, X)
     # Class weights and a class prior would only distort the scores, so they are taken out.
     logits = as_logits(stack.predict_proba(X), "predict_proba", stack._multilabel)
     means = probabilities(logits - stack._combiner_.shift, stack._multilabel).mean(axis=0)

@@ -3,6 +3,9 @@
 import re
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -93,6 +96,16 @@ NETWORK_RULES = CLASSIFIER_RULES | {
 }
 
 
+_reusable_vectors: ContextVar[dict[Any, np.ndarray]] = ContextVar("reusable_vectors")
+
+
+@contextmanager
+def reusing_vectors() -> Iterator[None]:
+    """Within it, a fitted encoder that is asked again for the same texts is not run again."""
+    with _reusable_vectors.set({}):
+        yield
+
+
 class EncoderMixin(HasExternalState):
     """For estimators whose ``model`` names files outside their parameters."""
 
@@ -151,6 +164,19 @@ class EncoderMixin(HasExternalState):
             self.verbose,
         )
         return Encoded(corpus, encoder, reading, boundary)
+
+    @property
+    def _is_tuned(self) -> bool:
+        """Whether the encoder is this fit's own, so that its vectors are not worth caching."""
+        return False
+
+    def _vectors(self, features: Encoded, rows: np.ndarray) -> np.ndarray:
+        """Shape (n_rows, width)."""
+        known, key = _reusable_vectors.get({}), (id(self), features.corpus.digest, rows.tobytes())
+        if key not in known:
+            is_frozen = not self._is_tuned
+            known[key] = features.vectors(rows, self.encoder_, self.pooling_, frozen=is_frozen)
+        return known[key]
 
     def _text_vectors(self: Any, whole: Corpus, store: Store) -> np.ndarray:
         """What the fitted encoder makes of each text, in shape (n_texts, width)."""

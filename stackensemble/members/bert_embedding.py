@@ -61,9 +61,6 @@ class _FrozenEncoderMixin(EncoderMixin):
     def _read(self, corpus: Corpus) -> Encoded:
         return self._encoded(corpus, self.encoder_)
 
-    def _vectors(self, encoded: Encoded, rows: np.ndarray) -> np.ndarray:
-        return encoded.vectors(rows, self.encoder_, self.pooling_)
-
 
 class BertEmbedder(_FrozenEncoderMixin, TransformerMixin, Estimator):
     """Embed each text with a Hugging Face encoder, at its last layer or an earlier one.

@@ -376,8 +376,9 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
     def _read(self, corpus: Corpus) -> Encoded:
         return self._encoded(corpus, self.encoder_, self.boundary_)
 
-    def _vectors(self, features: Encoded, rows: np.ndarray) -> np.ndarray:
-        return features.vectors(rows, self.encoder_, self.pooling_, frozen=not self.history_)
+    @property
+    def _is_tuned(self) -> bool:
+        return bool(self.history_)
 
     def _score(self, features: Encoded, rows: np.ndarray) -> np.ndarray:
         inputs = [self._vectors(features, rows), self._extra(features.corpus.take(rows).texts)]
