@@ -15,6 +15,7 @@ from typing import Any, cast
 
 import joblib
 import numba
+from numba.core.caching import InTreeCacheLocator
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": True, "error_model": "numpy"}
 _MOST_THREADS = 8
@@ -42,18 +43,28 @@ def subroutine[Function: Callable[..., Any]](function: Function) -> Function:
     return cast(Function, numba.njit(**_OPTIONS)(function))
 
 
+class ReadOnlyLocator(InTreeCacheLocator):
+    """Finds the machine code beside the package. Numba's own reads it only where it can write."""
+
+    def ensure_cache_path(self) -> None:
+        if not any(Path(self.get_cache_path()).glob("*.nbi")):
+            raise FileNotFoundError("No machine code was kept when the package was installed.")
+
+
 def _with_cache(function: Callable[..., Any]) -> Any:
     with suppress(RuntimeError):  # Neither the package nor the home folder can be written.
         return numba.njit(cache=True, **_OPTIONS)(function)
     config: Any = numba.config
-    chosen = config.CACHE_DIR
+    chosen = config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES
     try:
-        config.CACHE_DIR = _private_folder()
+        config.CACHE_LOCATOR_CLASSES = f"{__name__}.ReadOnlyLocator,UserProvidedCacheLocator"
+        with suppress(OSError):
+            config.CACHE_DIR = _private_folder()
         return numba.njit(cache=True, **_OPTIONS)(function)
-    except OSError, RuntimeError:
+    except RuntimeError:
         return subroutine(function)
     finally:
-        config.CACHE_DIR = chosen
+        config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = chosen
 
 
 def _private_folder() -> str:
