@@ -22,7 +22,7 @@ from .nesting import nested
 from .params import COLUMNS, Rule, as_names, check_params
 from .persistence import seal, unseal
 from .target import LABELS, Target, decide, probabilities, read_target
-from .validation import is_frame
+from .validation import are_positions, is_frame, named_by_position
 from .weights import check_weights
 
 _PACKAGE = __name__.partition(".")[0]
@@ -106,13 +106,18 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
         except AttributeError, IndexError:
             return False
 
-    def _check_column_name(self, X: Any) -> None:
-        fitted = vars(self).get("feature_names_in_", ())
-        if len(fitted) == 1 and is_frame(X) and len(X.columns) == 1 and X.columns[0] != fitted[0]:
+    def _with_fitted_names(self, X: Any) -> Any:
+        """X, with names for any columns that have only positions. Another name is refused."""
+        fitted = list(vars(self).get("feature_names_in_", ()))
+        if not fitted or are_positions(fitted) or not is_frame(X):
+            return X
+        X = named_by_position(X, fitted)
+        if len(fitted) == len(X.columns) == 1 and X.columns[0] != fitted[0]:
             raise ValueError(
                 f"X has the column {X.columns[0]!r}, but this {type(self).__name__} was fitted on "
                 f"{fitted[0]!r}. Rename it, or pass it as a Series if it holds the same texts."
             )
+        return X
 
     def __sklearn_clone__(self) -> Self:
         twin = super().__sklearn_clone__()
@@ -207,7 +212,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     def _checked_scores(self, X: Any) -> np.ndarray:
         self._require_fitted()
-        self._check_column_name(X)
+        X = self._with_fitted_names(X)
         return self._decision_scores(X)
 
     def _require_fitted(self) -> None:

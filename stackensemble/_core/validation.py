@@ -78,6 +78,19 @@ def as_pandas(frame: Any) -> pd.DataFrame:
     return table
 
 
+def are_positions(names: Collection[Any]) -> bool:
+    """Spark and MLflow number the columns that have no names: "0", "1" and so on."""
+    return all(str(name) == str(place) for place, name in enumerate(names))
+
+
+def named_by_position(X: Any, names: list[Any]) -> Any:
+    """If X is a frame of as many numbered columns as there are names, give it those names."""
+    if is_frame(X) and len(X.columns) == len(names) and are_positions(X.columns):
+        is_named = any(str(name) in map(str, X.columns) for name in names)
+        return X if is_named else as_pandas(X).set_axis(names, axis=1)
+    return X
+
+
 def require_columns(parameter: str, names: Collection[Any], frame: Any) -> None:
     if absent := [name for name in names if name not in list(frame.columns)]:
         given = [name for name in frame.columns if not str(name).startswith(TEXT_PREFIX)]

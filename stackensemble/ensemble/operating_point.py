@@ -15,7 +15,7 @@ from .._core.base import atomic, decision_values, draw_seed, share_right, with_i
 from .._core.foreign import end_of_pipelines
 from .._core.params import CLASSIFIER, FRACTION, NONE, SEED, Rule
 from .._core.target import Target, decide
-from .._core.validation import check_rows, take
+from .._core.validation import take
 from .._reuse.store import Store
 from ..combining.answers import SHARPENING
 from ..combining.tag_rules import overruled
@@ -238,8 +238,8 @@ class OperatingPointClassifier(ThresholdWrapper):
 
     def _decisions(self, X: Any) -> np.ndarray:
         """Shape (n_rows, n_classes)."""
-        model, column = self._fitted_model(), self._column_
-        scores, decisions = ask(model, check_rows(X), self._like_)
+        model, column, X = self._fitted_model(), self._column_, self._rows(X)
+        scores, decisions = ask(model, X, self._like_)
         margins = _margins(scores[:, column], self.threshold_, self._has_probabilities)
         if self._repeated_ is not None:
             rows, chances = self._repeated_.probabilities(X, scores)

@@ -514,14 +514,14 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
     def _probabilities_and_decisions(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """Both have shape (n_rows, n_classes), from one pass through the members."""
         self._require_fitted()
-        self._check_column_name(X)
+        X = self._with_fitted_names(X)
         logits, offsets = self._logits_and_offsets(X)
         return probabilities(logits, self._multilabel), logits + offsets
 
     def transform(self, X: Any) -> np.ndarray:
         """Give the members' scores side by side, in the order of `get_feature_names_out`."""
         self._require_fitted()
-        self._check_column_name(X)
+        X = self._with_fitted_names(X)
         methods = self._combiner_.methods
         parts = [side_by_side(s, methods, self._multilabel) for s, _ in self._member_scores(X)]
         return np.concatenate(parts or [np.empty((0, len(self.get_feature_names_out())))])

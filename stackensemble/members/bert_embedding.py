@@ -141,7 +141,7 @@ class BertEmbedder(_FrozenEncoderMixin, TransformerMixin, Estimator):
     def transform(self, X: Any) -> np.ndarray:
         """Return the vectors, of shape (n_texts, width)."""
         check_is_fitted(self)
-        self._check_column_name(X)
+        X = self._with_fitted_names(X)
         return self._transform(X, Store(self._is_being_scored()))
 
     def _transform(self, X: Any, store: Store) -> np.ndarray:

@@ -211,7 +211,7 @@ class FastTextEmbedder(TransformerMixin, Estimator):
     def transform(self, X: Any) -> np.ndarray:
         """Give each text the mean of its words' unit vectors, in shape (n_texts, dim)."""
         check_is_fitted(self)
-        self._check_column_name(X)
+        X = self._with_fitted_names(X)
         texts = check_texts(X)
         means = np.empty((len(texts), self.vectors_["array"].shape[1]), dtype=np.float32)
         for chunk in chunks(texts):

@@ -155,7 +155,7 @@ class MicroTCVectorizer(TransformerMixin, Estimator, auto_wrap_output_keys=None)
     def transform(self, X: Any) -> sparse.csr_matrix:
         """Return the weighted matrix, of shape (n_texts, n_tokens)."""
         check_is_fitted(self)
-        self._check_column_name(X)
+        X = self._with_fitted_names(X)
         return self._weigh(count(read_texts(X), self.options_, self.weighting_.vocabulary).matrix)
 
     def _weigh(self, counts: SparseRows) -> sparse.csr_matrix:

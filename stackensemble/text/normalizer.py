@@ -17,6 +17,7 @@ from .._core.validation import (
     exempt,
     is_frame,
     join_columns,
+    named_by_position,
     read_texts,
     require_columns,
 )
@@ -147,7 +148,8 @@ class TextNormalizer(TextToText):
     def transform(self, X: Any) -> Any:
         """Return the cleaned texts, as a one-dimensional array of `str` objects."""
         self._check_params()
-        X, names = check_rows(X), as_names(self.columns)
+        names = as_names(self.columns)
+        X = named_by_position(self._with_fitted_names(check_rows(X)), names)
         if not (names and is_frame(X)):
             self._check_single_column(X, names)
             return self._wrap(self._clean(read_texts(X)), X)
@@ -188,7 +190,6 @@ class TextNormalizer(TextToText):
             read_texts(column)
 
     def _check_single_column(self, X: Any, names: list[Any]) -> None:
-        self._check_column_name(X)
         if isinstance(X, pd.Series) and any(isinstance(n, str) and n in X.index for n in names):
             raise ValueError("X is one row of a frame. Pass a frame of one row: frame.iloc[[0]].")
         if len(names) > 1 and "feature_names_in_" in vars(self) and len(X):

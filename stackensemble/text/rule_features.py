@@ -59,7 +59,7 @@ class RuleFeatures(TransformerMixin, StatelessMixin):
     def transform(self, X: Any) -> np.ndarray:
         """Return the features, of shape (n_texts, 7)."""
         self._check_params()
-        self._check_column_name(X)
+        X = self._with_fitted_names(X)
         texts = check_texts(X)
         tokens = [text.split() for text in split_marks(texts)]
         language_of = self._tag(list({token for row in tokens for token in row}))

@@ -92,7 +92,7 @@ class Transliterator(TextToText):
     def transform(self, X: Any) -> Any:
         """Return the converted texts, as a one-dimensional array of `str` objects."""
         self._check_params()
-        self._check_column_name(X)
+        X = self._with_fitted_names(X)
         texts = check_texts(X)
         skipped = self._already_in_language(texts) if self.rule == "langdetect" else set()
         runs = _run_pattern(self.script)
