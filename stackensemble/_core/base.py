@@ -33,6 +33,11 @@ def atomic[Fit: Callable[..., Any]](fit: Fit) -> Fit:
 
     @wraps(fit)
     def atomic_fit(self: Estimator, *args: Any, **kwargs: Any) -> Any:
+        if self._is_optimized_:
+            raise ValueError(
+                f"This {type(self).__name__} came from optimize_for_inference, so it only "
+                "predicts. Fit the original model, or sklearn.base.clone of this one."
+            )
         self._check_params()
         draft = self._blank()
         fit(draft, *args, **kwargs)
@@ -53,13 +58,14 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
     #: By parameter, what `fit` accepts.
     _rules: ClassVar[dict[str, Rule]] = {}
     #: The fitted attributes that this class adds to its bases'. They are its stored format.
-    _stored: ClassVar[tuple[str, ...]] = ("feature_names_in_",)
+    _stored: ClassVar[tuple[str, ...]] = ("feature_names_in_", "_is_optimized_")
     #: Parameters that may be given already fitted, and then stay so through `clone`.
     _pretrained: ClassVar[tuple[str, ...]] = ()
     #: Whether it fills the machine by itself, so that it must not run in a local pool of workers.
     #: A member that does so also watches `TrainingSet.budget` as it goes.
     _uses_all_cores = False
     _is_clone = False
+    _is_optimized_ = False
     _unscored_: list[bool]
     feature_names_in_: np.ndarray
 
@@ -68,6 +74,13 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
 
     def _keep_pretrained(self, fitted: Any) -> None:
         """Take over what a fitted twin learnt without labels, if an ensemble should keep that."""
+
+    def _forms_for_inference(self) -> list[dict[str, Any]]:
+        """The ways to store it for predicting, smallest first. Each is the attributes to replace.
+
+        The last one must keep its answers. The others are used only if they pass a check.
+        """
+        return [{}]
 
     @classmethod
     def _stored_names(cls) -> set[str]:

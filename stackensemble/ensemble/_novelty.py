@@ -81,8 +81,8 @@ class Novelty(Record, tag="novelty"):
         measures = np.zeros((3, len(held)))
         for fold in np.unique(folds[held]):
             tested = folds[held] == fold
-            texts = sample.texts(held[tested])
-            measures[:, tested] = _measure(*sample.learn(folds != fold), *texts, said[tested])
+            (ngrams, means), texts = sample.learn(folds != fold), sample.texts(held[tested])
+            measures[:, tested] = _measure(ngrams, means, *texts, said[tested])
 
         distinct = np.unique(data.evidence.duplicates[held], return_index=True)[1]
         usual = np.median(measures[:, distinct], axis=1)

@@ -45,6 +45,7 @@ from ..combining.label_counts import LabelCounts
 from ..combining.leaderboard import as_frame, held_out_answers, leaderboard
 from ..combining.meta_learner import Branch, MetaLearner, TextKeys
 from ..combining.out_of_fold import OutOfFold, Scores, side_by_side
+from ..combining.prevalence import Labelled, Mistakes
 from ..combining.tag_rules import TagRules, as_table
 from ..combining.trees import TREE_RULES, import_xgboost
 from ..features.side_columns import (
@@ -172,6 +173,7 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
     _stored = (
         *("weights_", "offsets_", "final_estimator_", "_meta_learner_", "_params_", "_held_out_"),
         *("_members_", "_member_columns_", "_member_classes_", "_reports_", "_scored_on_"),
+        "_mistakes_",
     )
     _rules: ClassVar[dict[str, Rule]] = TREE_RULES | {
         "estimators": MEMBERS,
@@ -582,8 +584,27 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         held = self._require_held_out()
         return held_out_answers(held, self._params_, self._reported_branch.combiner)
 
+    def _mistakes(self) -> Mistakes | None:
+        """What `class_shares` needs of the held-out rows. None if there were none."""
+        if self._held_out_ is None:
+            return vars(self).get("_mistakes_")
+        answers, positions = self._held_out_answers()
+        if not len(answers.truth):
+            return None
+        held = Labelled.of(answers, positions, self._reported_branch, self._meta_learner_.memory)
+        return Mistakes.of(held, self._multilabel)
+
+    def _forms_for_inference(self) -> list[dict[str, Any]]:
+        branches = [replace(branch, repeated=None) for branch in self._meta_learner_.branches]
+        learner = replace(self._meta_learner_, branches=branches)
+        return [{"_held_out_": None, "_mistakes_": self._mistakes(), "_meta_learner_": learner}]
+
     def _require_held_out(self) -> OutOfFold:
         self._require_fitted()
+        if self._is_optimized_:
+            raise ValueError(
+                "optimize_for_inference has dropped this model's held-out rows. Ask the original."
+            )
         if self._held_out_ is None:
             raise ValueError("There is nothing to report, because this 'cv' held out no rows.")
         return self._held_out_
