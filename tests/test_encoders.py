@@ -19,7 +19,7 @@ from support import NEW, TEXTS, X, Y, make_encoder, save_sentence_transformer
 import stackensemble as se
 from stackensemble.neural import devices, network
 from stackensemble.neural.encoder import load_encoder, quantized
-from stackensemble.neural.tokenizing import tokenize
+from stackensemble.runtime.tokenizing import tokenize
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 

@@ -7,8 +7,8 @@ from sklearn.pipeline import make_pipeline
 from support import X, Y, save_sentence_transformer
 
 import stackensemble as se
-from stackensemble.neural import tokenizing
 from stackensemble.neural.network import Network
+from stackensemble.runtime import tokenizing
 
 # Each word is one token, so each part fills a window of eight with its two markers.
 PARTS = [

@@ -61,9 +61,9 @@ def test_paths_in_x_have_no_key(tmp_path):
 
 def test_only_the_last_few_loaded_models_are_kept():
     built = []
-    for key in [0, 1, 2, 3, 0, 4, 0, 1]:
+    for key in [0, 1, 2, 3, 4, 5, 0, 6, 0, 1]:
         store.keep_loaded("test", key, lambda key=key: built.append(key))
-    assert built == [0, 1, 2, 3, 4, 1]
+    assert built == [0, 1, 2, 3, 4, 5, 6, 1]
 
 
 @pytest.mark.parametrize(("seed", "uses_threads"), [(0, True), (None, False)])

@@ -15,7 +15,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 import stackensemble as se
 from stackensemble._reuse.store import process_store
 from stackensemble.neural.encoder import load_encoder
-from stackensemble.neural.tokenizing import tokenize
+from stackensemble.runtime.tokenizing import tokenize
 
 FAST = {"learning_rate": 1e-2, "mixed_precision": False, "validation_fraction": 0}
 

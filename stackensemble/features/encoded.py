@@ -7,7 +7,6 @@ import hashlib
 import tempfile
 import threading
 import uuid
-import warnings
 import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -21,18 +20,17 @@ from .._core.budget import Stopwatch
 from .._core.progress import Verbose
 from .._reuse.fingerprint import data_digest
 from .._reuse.store import budget_bytes
+from ..runtime.pooling import Pooling, apply_steps
 from .corpus import Corpus
+from .tokenized import Reading, Tokenized
 
 if TYPE_CHECKING:
     import torch
 
     from ..neural.encoder import Encoder
     from ..neural.network import Network
-    from ..neural.pooling import Pooling
-    from ..neural.tokenizing import Windows
+    from ..runtime.tokenizing import Windows
 
-#: It warns if this share of a sample of so many texts is cut at ``max_length``.
-_SHARE_OF_CUT_TEXTS_TO_WARN, _SAMPLE_ROWS = 0.1, 500
 #: The memory of one key and its place.
 _BYTES_OF_A_KEY = 200
 #: How much a byte on disk counts towards the store's budget, against one in memory.
@@ -81,31 +79,33 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Reading:
-    """How an estimator has an encoder read texts."""
+class Computing:
+    """Where, and in what precision, torch runs an encoder."""
 
-    prompt: str
-    max_length: int
-    max_windows: int
     device: torch.device
     mixed_precision: bool
     verbose: Verbose
 
 
-class Encoded:
+class Encoded(Tokenized):
     """With a `boundary`, the states after that many layers are kept, for all who can use them."""
 
     def __init__(
-        self, corpus: Corpus, encoder: Encoder, reading: Reading, boundary: int = 0
+        self,
+        corpus: Corpus,
+        encoder: Encoder,
+        reading: Reading,
+        computing: Computing,
+        boundary: int = 0,
     ) -> None:
-        from ..neural.tokenizing import prompt_length
+        from ..runtime.tokenizing import prompt_length
 
-        self.corpus, self.encoder, self.reading = corpus, encoder, reading
+        super().__init__(corpus, encoder, reading)
+        self.computing = computing
         self.boundary = boundary if boundary and self._network(encoder).can_resume(boundary) else 0
         self.n_prompt = prompt_length(encoder["tokenizer"], reading.prompt)
         #: The time that it has spent on work that is kept.
         self.seconds = 0.0
-        self._windows: dict[int, Windows] = {}
         self._tables: dict[str, Table] = {}
         self._lower_ids: dict[tuple[str, int], str] = {}
         if self.boundary:
@@ -116,49 +116,12 @@ class Encoded:
     def seconds_a_row(self) -> float:
         return sum(table.seconds / max(1, len(table)) for table in self._tables.values())
 
-    def windows(self, rows: np.ndarray) -> list[Windows]:
-        """Each text's tokens. One that fits in a single window is read whole."""
-        from ..neural.tokenizing import Windows, tokenize, tokenize_in_windows
-
-        reading, tokenizer = self.reading, self.encoder["tokenizer"]
-        if new := [row for row in rows.tolist() if row not in self._windows]:
-            texts = [reading.prompt + self.corpus.texts[row] for row in new]
-            full = min(reading.max_length, tokenizer["limit"])
-            for row, ids in zip(new, tokenize(tokenizer, texts, full), strict=True):
-                self._windows[row] = Windows([np.array(ids, np.int32)], [1.0])
-                if len(ids) >= full and reading.max_windows > 1 and self.corpus.texts[row]:
-                    self._windows[row] = tokenize_in_windows(
-                        tokenizer, self.corpus.parts(row), reading.prompt, full, reading.max_windows
-                    )
-        return [self._windows[row] for row in rows.tolist()]
-
-    def lengths(self, rows: np.ndarray) -> np.ndarray:
-        """The tokens of each text, over all its windows. Shape (n_rows,)."""
-        return np.array([sum(map(len, text.ids)) for text in self.windows(rows)], dtype=np.intp)
-
     def _padded(self, rows: np.ndarray, network: Network) -> tuple[torch.Tensor, torch.Tensor]:
         """The ids and the mask of all their windows, in shape (n_windows, n_tokens)."""
         from ..neural.batching import pad
 
         windows = [ids for text in self.windows(rows) for ids in text.ids]
         return pad(windows, np.arange(len(windows)), network.padding, network.device)
-
-    def warn_of_cut_texts(self) -> None:
-        from ..neural.tokenizing import tokenize
-
-        if self.reading.max_windows > 1:
-            return
-        limit, tokenizer = self.reading.max_length, self.encoder["tokenizer"]
-        sample = self.corpus.texts[:: max(1, len(self.corpus) // _SAMPLE_ROWS)]
-        share = np.mean(
-            [len(ids) > limit for ids in tokenize(tokenizer, sample, limit + 1)] or [False]
-        )
-        if share >= _SHARE_OF_CUT_TEXTS_TO_WARN:
-            warnings.warn(
-                f"About {share:.0%} of the texts are cut at the encoder's max_length of {limit} "
-                f"tokens. To read more, raise max_windows, or that up to {tokenizer['limit']:,}.",
-                stacklevel=2,
-            )
 
     def pooled(
         self,
@@ -173,7 +136,7 @@ class Encoded:
         `token_dropout` is the share of those states to skip. The others have already read them.
         """
         from ..neural.batching import drop_tokens, masked_mean
-        from ..neural.pooling import pool
+        from ..neural.pooling import average_windows, pool
 
         ids, mask = self._padded(rows, network)
         resume = None
@@ -189,7 +152,8 @@ class Encoded:
         shares = [text.shares for text in self.windows(rows)]
         early = partial(masked_mean, mask=mask) if pooling.get("is_early") else None
         states = network.run(ids, mask, resume=resume, pool=early)
-        return pool(states, mask[:, : states.shape[1]], pooling, self.n_prompt, shares)
+        vectors = pool(states, mask[:, : states.shape[1]], pooling, self.n_prompt)
+        return average_windows(vectors, shares)
 
     def pooled_early(self, pooling: Pooling) -> Pooling:
         """The quicker form of a pooling, if it is the plain mean and the encoder allows it."""
@@ -224,7 +188,6 @@ class Encoded:
     def vectors(
         self, rows: np.ndarray, encoder: Encoder, pooling: Pooling, *, frozen: bool = True
     ) -> np.ndarray:
-        """Shape (n_rows, width). Those of a `frozen` encoder are kept."""
         if frozen:
             name = data_digest(encoder["id"], pooling, self.n_prompt, *self._arithmetic)
             table, keys = self._table(name), self._keys(rows)
@@ -254,9 +217,8 @@ class Encoded:
 
         def compute(batch: np.ndarray) -> list[bytes]:
             assert network is not None
-            return [
-                row.tobytes() for row in self.pooled(network, batch, pooling, source).cpu().numpy()
-            ]
+            vectors = self.pooled(network, batch, pooling, source).cpu().numpy()
+            return [row.tobytes() for row in apply_steps(vectors, pooling)]
 
         return compute
 
@@ -281,8 +243,8 @@ class Encoded:
     def _in_batches(self, rows: np.ndarray, compute: Callable[[np.ndarray], Any]) -> list[bytes]:
         from ..neural.batching import infer
 
-        lengths, reading = self.lengths(rows), self.reading
-        return infer(lambda places: compute(rows[places]), lengths, reading.device, reading.verbose)
+        lengths, device, verbose = self.lengths(rows), self.computing.device, self.computing.verbose
+        return infer(lambda places: compute(rows[places]), lengths, device, verbose)
 
     def _table(self, name: str) -> Table:
         if name not in self.corpus.shared:
@@ -299,14 +261,14 @@ class Encoded:
     def _network(self, encoder: Encoder) -> Network:
         from ..neural.network import loaded_network
 
-        return loaded_network(encoder, self.reading.device, self.reading.mixed_precision)
+        return loaded_network(encoder, self.computing.device, self.computing.mixed_precision)
 
     @property
     def _arithmetic(self) -> tuple[str, str]:
         from ..neural.devices import reduced_dtype
 
-        device = self.reading.device
-        return device.type, str(reduced_dtype(device) if self.reading.mixed_precision else None)
+        device = self.computing.device
+        return device.type, str(reduced_dtype(device) if self.computing.mixed_precision else None)
 
     def _states_name(self, encoder: Encoder, boundary: int) -> str:
         from ..neural.encoder import lower_layers_id

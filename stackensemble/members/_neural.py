@@ -37,13 +37,15 @@ from .._core.validation import chunks
 from .._reuse.fingerprint import HasExternalState
 from .._reuse.store import Store
 from ..features.corpus import Corpus
-from ..features.encoded import Encoded, Reading
+from ..features.encoded import Computing, Encoded
+from ..features.exported import Exported
+from ..features.tokenized import Reading, Tokenized
+from ..runtime.pooling import Pooling, check_followable, plain_pooling
 from .base import TextClassifier
 from .training_set import TrainingSet
 
 if TYPE_CHECKING:
     from ..neural.encoder import Encoder
-    from ..neural.pooling import Pooling
     from ..neural.training import Options, Targets
 
 DEFAULT_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -123,6 +125,8 @@ class EncoderMixin(HasExternalState):
     encoder_: Encoder
     pooling_: Pooling
     prompt_: str
+    #: The layers whose states are kept apart, because only later ones learn.
+    boundary_ = 0
     _uses_all_cores = True
     _chunk_characters = 100_000
 
@@ -145,32 +149,46 @@ class EncoderMixin(HasExternalState):
 
     def _choose_pooling(self, whole: Encoder, depth: int) -> Pooling:
         """A model's own description is of its last layer."""
-        from ..neural.pooling import check_followable, plain_pooling
-
         if self.pooling == "auto" and depth == whole["depth"]:
             return check_followable(whole["pooling"])
         return plain_pooling("mean" if self.pooling == "auto" else self.pooling)
 
+    def _reading(self, encoder: Encoder) -> Reading:
+        prompt = vars(self).get("prompt_", self.prompt)
+        prompt = encoder["prompt"] if prompt is None else prompt
+        return Reading(prompt, int(self.max_length), int(self.max_windows))
+
     def _encoded(self, corpus: Corpus, encoder: Encoder, boundary: int = 0) -> Encoded:
         from ..neural.devices import pick_device
 
-        prompt = vars(self).get("prompt_", self.prompt)
-        reading = Reading(
-            encoder["prompt"] if prompt is None else prompt,
-            int(self.max_length),
-            int(self.max_windows),
-            pick_device(self.device, fitting=False),
-            bool(self.mixed_precision),
-            self.verbose,
-        )
-        return Encoded(corpus, encoder, reading, boundary)
+        device = pick_device(self.device, fitting=False)
+        computing = Computing(device, bool(self.mixed_precision), self.verbose)
+        return Encoded(corpus, encoder, self._reading(encoder), computing, boundary)
+
+    def _read(self, corpus: Corpus) -> Tokenized:
+        if "graph" in self.encoder_:
+            return Exported(corpus, self.encoder_, self._reading(self.encoder_))
+        return self._encoded(corpus, self.encoder_, self.boundary_)
+
+    def _forms_for_inference(self) -> list[dict[str, Any]]:
+        return self._exported_forms([])
+
+    def _exported_forms(self, others: list[tuple[Encoder, Pooling]]) -> list[dict[str, Any]]:
+        """The `others` become the later outputs of the same graph."""
+        from ..neural.exporting import export_encoders
+        from ..runtime.tokenizing import prompt_length
+
+        parts = [(self.encoder_, self.pooling_), *others]
+        n_prompt = prompt_length(self.encoder_["tokenizer"], self.prompt_)
+        exported = export_encoders(parts, self.boundary_, n_prompt, int(self.max_length))
+        return [{"encoder_": encoder} for encoder in exported]
 
     @property
     def _is_tuned(self) -> bool:
         """Whether the encoder is this fit's own, so that its vectors are not worth caching."""
         return False
 
-    def _vectors(self, features: Encoded, rows: np.ndarray) -> np.ndarray:
+    def _vectors(self, features: Tokenized, rows: np.ndarray) -> np.ndarray:
         """Shape (n_rows, width)."""
         known, key = _reusable_vectors.get({}), (id(self), features.corpus.digest, rows.tobytes())
         if key not in known:
@@ -178,7 +196,7 @@ class EncoderMixin(HasExternalState):
             known[key] = features.vectors(rows, self.encoder_, self.pooling_, frozen=is_frozen)
         return known[key]
 
-    def _text_vectors(self: Any, whole: Corpus, store: Store) -> np.ndarray:
+    def _text_vectors(self, whole: Corpus, store: Store) -> np.ndarray:
         """What the fitted encoder makes of each text, in shape (n_texts, width)."""
         parts = (np.arange(c.start, c.stop) for c in chunks(whole.texts, self._chunk_characters))
         return np.concatenate(

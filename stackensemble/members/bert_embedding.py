@@ -23,6 +23,7 @@ from .._core.params import (
 from .._reuse.store import Store
 from ..features.corpus import Corpus
 from ..features.encoded import Encoded
+from ..features.tokenized import Tokenized
 from ..text.tidying import check_texts
 from ._neural import (
     CLASSIFIER_RULES,
@@ -57,9 +58,6 @@ class _FrozenEncoderMixin(EncoderMixin):
     def _adopt_encoder(self, encoded: Encoded) -> None:
         self.encoder_, self.prompt_ = encoded.encoder, encoded.reading.prompt
         self.pooling_ = self._choose_pooling(self._load(), encoded.encoder["depth"])
-
-    def _read(self, corpus: Corpus) -> Encoded:
-        return self._encoded(corpus, self.encoder_)
 
 
 class BertEmbedder(_FrozenEncoderMixin, TransformerMixin, Estimator):
@@ -293,7 +291,7 @@ class BertEmbeddingClassifier(_FrozenEncoderMixin, NeuralClassifier):
         else:
             self.layers_ = [fit_logistic(vectors, training.target, training.weights, self.C)]
 
-    def _score(self, features: Encoded, rows: np.ndarray) -> np.ndarray:
+    def _score(self, features: Tokenized, rows: np.ndarray) -> np.ndarray:
         values = rescale(self._vectors(features, rows), self.scaling_).astype(float)
         for weights, bias in self.layers_[:-1]:
             values = np.maximum(values @ weights + bias, 0)

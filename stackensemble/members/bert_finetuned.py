@@ -12,6 +12,7 @@ from .._core.params import BOOLEAN, NONE, POSITIVE, Rule, integer, one_of
 from .._core.splitting import stratified_order
 from ..features.corpus import Corpus
 from ..features.encoded import Encoded
+from ..features.tokenized import Tokenized
 from ..text.tidying import tidy
 from ._class_names import DESCRIPTIONS, ClassNames, check_descriptions, phrases_for
 from ._neural import (
@@ -373,14 +374,18 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
         fewest = _FEWEST_STEPS_OF_ALL_LAYERS if is_whole else _FEWEST_STEPS_OF_TOP_LAYERS
         return max(_EPOCHS + extra, round(fewest / steps))
 
-    def _read(self, corpus: Corpus) -> Encoded:
-        return self._encoded(corpus, self.encoder_, self.boundary_)
+    def _forms_for_inference(self) -> list[dict[str, Any]]:
+        if self.whole_encoder_ is None:
+            return self._exported_forms([])
+        whole, pooling, *head = self.whole_encoder_
+        second_output = {"whole_encoder_": ({"output": 1}, pooling, *head)}
+        return [form | second_output for form in self._exported_forms([(whole, pooling)])]
 
     @property
     def _is_tuned(self) -> bool:
         return bool(self.history_)
 
-    def _score(self, features: Encoded, rows: np.ndarray) -> np.ndarray:
+    def _score(self, features: Tokenized, rows: np.ndarray) -> np.ndarray:
         inputs = [self._vectors(features, rows), self._extra(features.corpus.take(rows).texts)]
         weights, bias = self.output_layer_
         logits = np.hstack(inputs, dtype=float) @ weights + bias

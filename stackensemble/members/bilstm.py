@@ -1,7 +1,7 @@
 """The BiLSTM of Team Swift's SentiMix system."""
 
 import copy
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import clone
@@ -10,12 +10,10 @@ from .._core.base import is_fitted
 from .._core.budget import Cut
 from .._core.params import NONE, SHARE, Rule, integer
 from ..features.corpus import Corpus
+from ..runtime.graph import Graph
 from ._neural import NETWORK_RULES, NeuralClassifier, rescale, standard_scaling
 from .fasttext_embedder import MOST_EPOCHS, FastTextEmbedder
 from .training_set import TrainingSet
-
-if TYPE_CHECKING:
-    from ..neural.bilstm import Inputs
 
 #: Under a time limit: the speed at which word vectors are learnt, their share of the time, and the
 #: fewest texts that they get.
@@ -132,7 +130,7 @@ class BiLSTMClassifier(NeuralClassifier):
         return corpus  # Its word vectors are learnt from each fold's own texts.
 
     def _learn(self, features: Corpus, training: TrainingSet) -> None:
-        from ..neural.bilstm import fit_bilstm
+        from ..neural.bilstm import Inputs, fit_bilstm
 
         targets, options = self._training_setup(features, training)
         texts, embedder = features.take(training.rows).texts, self.embedder or FastTextEmbedder()
@@ -150,24 +148,36 @@ class BiLSTMClassifier(NeuralClassifier):
         # Vectors from little text all point one way; the network needs their differences.
         table, _ = self.embedder_.sequences(texts)
         self.vector_scaling_ = standard_scaling(table[1:] if len(table) > 1 else table)
-        inputs = self._inputs(texts, self._fit_extra(features, training))
+        inputs = Inputs(*self._words(texts), self._fit_extra(features, training))
         self.network_, self.history_ = fit_bilstm(
             inputs, targets, self.hidden_size, self.n_layers, self.dropout, options
         )
 
     def _score(self, features: Corpus, rows: np.ndarray) -> np.ndarray:
-        from ..neural.bilstm import bilstm_logits
+        texts = features.take(rows).texts
+        (table, tokens), extra = self._words(texts), self._extra(texts)
+        if isinstance(self.network_, Graph):
+
+            def inputs_of(row: int) -> dict[str, np.ndarray]:
+                states = table[tokens[row]][None]
+                mask = np.ones(states.shape[:2], dtype=bool)
+                return {"states": states, "mask": mask, "extra": extra[row][None]}
+
+            return self.network_.run(inputs_of, range(len(texts)))[0]
+        from ..neural.bilstm import Inputs, bilstm_logits
         from ..neural.devices import pick_device
 
-        device, texts = pick_device(self.device, fitting=False), features.take(rows).texts
-        inputs = self._inputs(texts, self._extra(texts))
-        return bilstm_logits(self.network_, inputs, device, self.verbose)
+        device = pick_device(self.device, fitting=False)
+        return bilstm_logits(self.network_, Inputs(table, tokens, extra), device, self.verbose)
 
-    def _inputs(self, texts: list[str], extra: np.ndarray) -> Inputs:
-        """`extra` has shape (n_texts, n_extra_features)."""
-        from ..neural.bilstm import Inputs
-
+    def _words(self, texts: list[str]) -> tuple[np.ndarray, list[Any]]:
+        """Word vectors, of shape (n_words, dim), and the rows of them that each text has."""
         table, tokens = self.embedder_.sequences(texts)
         table = rescale(table, self.vector_scaling_)
         table[0] = 0
-        return Inputs(table, [row[: self.max_length] for row in tokens], extra)
+        return table, [row[: self.max_length] for row in tokens]
+
+    def _forms_for_inference(self) -> list[dict[str, Any]]:
+        from ..neural.bilstm import export_bilstm
+
+        return [{"network_": export_bilstm(self.network_, int(self.max_length))}]

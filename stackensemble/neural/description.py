@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import torch
 from safetensors.torch import load_file
 
+from ..runtime.pooling import ACTIVATIONS, Pooling, plain_pooling
 from .files import find_file
-from .pooling import ACTIVATIONS, Pooling, plain_pooling
 
 # In the order in which sentence-transformers joins them.
 _MODES = {

@@ -13,12 +13,12 @@ import numpy as np
 import torch
 from transformers import AutoConfig, PreTrainedConfig
 
-from .._core.shared import share
+from .._core.shared import Shared, share
 from .._reuse.fingerprint import data_digest, file_state
 from .._reuse.store import keep_loaded
+from ..runtime.tokenizing import describe_tokenizer
 from . import hub
 from .description import read_description
-from .tokenizing import describe_tokenizer
 
 #: Keys: config (JSON), tokenizer, weights (by name), depth, width, and id (a hash of the rest).
 #: The config is its makers' file, since one that transformers writes may not read back the same.
@@ -108,14 +108,19 @@ def quantized(encoder: Encoder) -> Encoder:
 
     def quantize() -> Encoder:
         table = encoder["weights"][encoder["table"]]
-        scales = np.maximum(table["array"].max(axis=1), -table["array"].min(axis=1))[:, None] / 127
-        scales = np.maximum(scales, np.finfo(np.float32).tiny)
-        levels = np.empty(table["array"].shape, dtype=np.int8)
-        for start in range(0, len(levels), 2_000):
-            rows = slice(start, start + 2_000)
-            levels[rows] = np.rint(table["array"][rows] / scales[rows])
-        small = share(levels)
+        small, scales = quantized_table(table["array"])
         weights = {name: small if w is table else w for name, w in encoder["weights"].items()}
-        return revised(encoder, weights=weights, table_scales=share(scales))
+        return revised(encoder, weights=weights, table_scales=scales)
 
     return keep_loaded("quantized encoder", encoder["id"], quantize)
+
+
+def quantized_table(table: np.ndarray) -> tuple[Shared, Shared]:
+    """From shape (n_tokens, width), to as many bytes and a column of scales."""
+    scales = np.maximum(table.max(axis=1), -table.min(axis=1))[:, None] / 127
+    scales = np.maximum(scales, np.finfo(np.float32).tiny)
+    levels = np.empty(table.shape, dtype=np.int8)
+    for start in range(0, len(levels), 2_000):
+        rows = slice(start, start + 2_000)
+        levels[rows] = np.rint(table[rows] / scales[rows])
+    return share(levels), share(scales)

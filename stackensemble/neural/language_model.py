@@ -17,10 +17,10 @@ from transformers import AutoModelForMaskedLM
 
 from .._core.evidence import Evidence
 from .._core.splitting import Splitter
+from ..runtime.tokenizing import describe_tokenizer, tokenize
 from . import hub
 from .batching import Sequences, lengths_of, pad
 from .devices import tune_attention
-from .tokenizing import describe_tokenizer, tokenize
 from .training import Objective, Options, evaluate, seeded, train
 
 

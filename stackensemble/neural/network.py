@@ -52,7 +52,7 @@ class Network:
     def run(
         self,
         ids: torch.Tensor,
-        mask: torch.Tensor,
+        mask: torch.Tensor | None,
         *,
         resume: tuple[int, torch.Tensor] | None = None,
         stop: int | None = None,
@@ -60,16 +60,19 @@ class Network:
     ) -> torch.Tensor:
         """Token states of shape (n_texts, n_tokens, width), after `stop` layers or all.
 
-        `resume` is a number of layers to skip, and the states after them. `pool` turns the states
-        after the last layer's attention into one vector a text, which goes on as its only token.
+        `mask` is None if there is no padding. `resume` is a number of layers to skip, and the
+        states after them. `pool` turns the states after the last layer's attention into one vector
+        a text, which goes on as its only token.
         """
         with self._lock, self._diverted(resume, stop), self._pooling(pool):
             return compute_in(self.device, self.dtype, lambda: self._forward(ids, mask))
 
-    def _forward(self, ids: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+    def _forward(self, ids: torch.Tensor, mask: torch.Tensor | None) -> torch.Tensor:
         try:
             outputs = self.module(
-                input_ids=ids, attention_mask=mask.long(), output_hidden_states=not self.depth
+                input_ids=ids,
+                attention_mask=None if mask is None else mask.long(),
+                output_hidden_states=not self.depth,
             )
         except _ReachedError as reached:
             return reached.args[0]
@@ -135,13 +138,18 @@ class Network:
                 self._resumable[boundary] = self._try_to_resume(self.layers, boundary)
         return self._resumable[boundary]
 
+    def noting_outputs(self, boundary: int, outputs: list[Any]) -> Any:
+        """A context in which the last layer before the boundary adds its output to a list."""
+        layers: Any = self.layers
+        return layers[boundary - 1].register_forward_hook(lambda *call: outputs.append(call[2]))
+
     def _try_to_resume(self, layers: torch.nn.ModuleList, boundary: int) -> bool:
         outputs: list[Any] = []
-        with layers[boundary - 1].register_forward_hook(lambda *call: outputs.append(call[2])):
+        with self.noting_outputs(boundary, outputs):
             whole = self.run(*self._probe)
         is_tensor = isinstance(outputs[0], torch.Tensor)
         self._layer_output = None if is_tensor else (None,) * (len(outputs[0]) - 1)
-        states = outputs[0] if is_tensor else outputs[0][0]
+        states = states_in(outputs[0])
         if states.shape[:2] != self._probe[0].shape:
             return False
         if boundary < len(layers) and not torch.equal(
@@ -179,6 +187,11 @@ class Network:
         )
         tokens = cells.view(int(mask.sum()), -1).to(self.device, torch.float32)
         return tokens.new_zeros(*mask.shape, tokens.shape[1]).index_put_((mask,), tokens)
+
+
+def states_in(output: Any) -> torch.Tensor:
+    """Some layers give a tuple, which starts with the states."""
+    return output if isinstance(output, torch.Tensor) else output[0]
 
 
 def loaded_network(encoder: Encoder, device: torch.device, mixed_precision: bool) -> Network:
@@ -220,26 +233,36 @@ def _build(encoder: Encoder) -> Any:
     if getattr(module, "pooler", None) is not None:
         module.pooler = None if config.model_type == "albert" else _NoPooler()
     if scales is not None:
-        tables = {module.get_input_embeddings()} | {
-            table
-            for table in module.modules()
-            if isinstance(table, torch.nn.Embedding)
-            and table.weight.data_ptr() == unread.data_ptr()
-        }
-        for table in tables:
-            del table.weight
-            table.weight, table.padding_idx = torch.empty(0, levels.shape[1]), None
+        for table in replace_table(
+            module, lambda table, ids: table.levels[ids] * table.scales[ids]
+        ):
             table.register_buffer("levels", levels, persistent=False)
             table.register_buffer("scales", scales, persistent=False)
-            table.register_forward_pre_hook(_dequantize)
     return module
 
 
-def _dequantize(table: Any, inputs: tuple[torch.Tensor]) -> torch.Tensor:
-    """Give the table this batch's rows as floats, so that its own code never sees 8 bits."""
-    (ids,) = inputs
-    table.weight = (table.levels[ids] * table.scales[ids]).flatten(end_dim=-2)
-    return torch.arange(ids.numel(), device=ids.device).view(ids.shape)
+def replace_table(module: Any, look_up: Callable[[Any, torch.Tensor], torch.Tensor]) -> list[Any]:
+    """Take the token vectors from ``look_up(table, ids)``. Give the table, and any tied to it.
+
+    The table gets each batch's rows as its weight, so its own code, such as scaling, still runs.
+    """
+
+    def hook(table: Any, inputs: tuple[torch.Tensor]) -> torch.Tensor:
+        (ids,) = inputs
+        table.weight = look_up(table, ids).flatten(end_dim=-2)
+        return torch.arange(ids.numel(), device=ids.device).view(ids.shape)
+
+    weight = module.get_input_embeddings().weight
+    tables = [
+        table
+        for table in module.modules()
+        if isinstance(table, torch.nn.Embedding) and table.weight.data_ptr() == weight.data_ptr()
+    ]
+    for table in tables:
+        del table.weight
+        table.weight, table.padding_idx = torch.empty(0, weight.shape[1]), None
+        table.register_forward_pre_hook(hook)
+    return tables
 
 
 class _NoPooler(torch.nn.Module):

@@ -1,0 +1,39 @@
+"""An exported encoder's view of a corpus."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..runtime.graph import require
+from ..runtime.pooling import Pooling, apply_steps
+from .corpus import Corpus
+from .tokenized import Reading, Tokenized
+
+if TYPE_CHECKING:
+    from ..neural.exporting import ExportedEncoder
+
+
+class Exported(Tokenized):
+    """One run of the graph gives the vectors of all the encoders that were exported together."""
+
+    def __init__(self, corpus: Corpus, encoder: ExportedEncoder, reading: Reading) -> None:
+        require("onnxruntime", "tokenizers")
+        super().__init__(corpus, encoder, reading)
+        self._outputs: dict[bytes, list[np.ndarray]] = {}
+
+    def vectors(
+        self, rows: np.ndarray, encoder: ExportedEncoder, pooling: Pooling, *, frozen: bool = True
+    ) -> np.ndarray:
+        if (key := rows.tobytes()) not in self._outputs:
+            texts = self.windows(rows)
+            shares = np.concatenate([text.shares for text in texts], dtype=np.float32)[:, None]
+            starts = np.cumsum([0, *(len(text.ids) for text in texts[:-1])])
+            found = self.encoder["graph"].run(self._inputs, [i for text in texts for i in text.ids])
+            self._outputs[key] = [np.add.reduceat(shares * own, starts) for own in found]
+        return apply_steps(self._outputs[key][encoder["output"]], pooling)
+
+    def _inputs(self, ids: np.ndarray) -> dict[str, Any]:
+        vectors = self.encoder["table"]["array"][ids]
+        if (scales := self.encoder["table_scales"]) is not None:
+            vectors = vectors * scales["array"][ids]
+        return {"ids": ids[None].astype(np.int64), "token_vectors": vectors[None]}
