@@ -18,6 +18,7 @@ from .members.fasttext_embedder import FastTextEmbedder
 from .members.microtc import MicroTCClassifier
 from .members.microtc_vectorizer import MicroTCVectorizer
 from .members.nbsvm import NBSVMClassifier
+from .optimizing import optimize_for_inference
 from .presets import make_ensemble
 from .text.normalizer import TextNormalizer
 from .text.rule_features import RuleFeatures
@@ -49,6 +50,7 @@ __all__ = [
     "make_ensemble",
     "member_combinations",
     "metrics",
+    "optimize_for_inference",
     "plotting",
     "recipes",
 ]

@@ -149,6 +149,8 @@ with tempfile.TemporaryDirectory() as folder, chdir(folder):
     cases = {name: (model.fit(X, y), PROBES) for name, model, y in text_models(*folders)}
     quick = se.FineTunedBertClassifier(folders[0], trainable_layers=1, epochs="quick", batch_size=1)
     cases["one pass"] = quick.fit(3 * X, np.tile(Y, 3)), PROBES
+    for name in ("fast", "balanced", "embedder", "bilstm", "rejecting by vectors"):
+        cases[f"{name}, optimised"] = se.optimize_for_inference(cases[name][0]), PROBES
 for make in (stack_with_trees, stack_of_remembered_texts, stack_with_side_columns):
     cases[make.__name__] = make()
 

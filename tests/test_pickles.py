@@ -33,10 +33,13 @@ from support import (
 import stackensemble as se
 from stackensemble._core import migration, persistence
 from stackensemble._core.migration import _plain
-from stackensemble.members import _fasttext_model, fasttext
+from stackensemble.members import fasttext
 from stackensemble.text import normalizer
 
 SAMPLES = Path(__file__).parent / "data"
+WITH_8_BIT_LAYERS = {
+    f"{name}, optimised" for name in ("balanced", "embedder", "rejecting by vectors")
+}
 
 READER = """
 import pickle, sys, joblib, numpy as np
@@ -104,13 +107,15 @@ def test_stored_models_read_every_kind_of_text_as_they_did(version):
     samples = load_samples(f"probed{version}")
     for name, (stored, new, expected) in samples.items():
         model = Pipeline(stored) if isinstance(stored, list) else stored
+        # On another processor, an activation may round to the next of its 8-bit levels.
+        atol = 0.02 if name in WITH_8_BIT_LAYERS else 1e-4
         for copy in (model, pickle.loads(pickle.dumps(model))):
             found = answers_of(copy, new)
             for method, answers in expected.items():
                 if isinstance(answers, list) or answers.dtype.kind != "f":
                     assert list(found[method]) == list(answers), (name, method)
                 else:
-                    np.testing.assert_allclose(found[method], answers, atol=1e-4, err_msg=name)
+                    np.testing.assert_allclose(found[method], answers, atol=atol, err_msg=name)
 
 
 @pytest.mark.parametrize("version", [1, 2])
@@ -162,7 +167,6 @@ def test_memory_mapped_pickles(tmp_path, encoder):
 def test_answers_do_not_follow_later_changes_to_the_constants(monkeypatch):
     samples = load_samples("probed2")
     monkeypatch.setattr(fasttext, "_FILLER", " other nonsense")
-    monkeypatch.setattr(_fasttext_model, "_LEVELS", np.linspace(-1, 1, 255, dtype=np.float32))
     monkeypatch.setattr(normalizer, "MASKS", [])
     for name in ("fasttext, quantized", "normalizer"):
         model, texts, expected = samples[name]

@@ -19,6 +19,7 @@ from .._core.target import Target
 from ..features.sparse_rows import SparseRows
 from ..features.subwords import Layout
 from ..features.vocabulary import Vocabulary
+from ._quantized import Quantized, product
 from ._search import UnusableParamsError
 
 RULES = {
@@ -31,8 +32,6 @@ RULES = {
 }
 # A run that blows up can end on any finite number.
 _LARGEST_SOUND_WEIGHT = 1_000
-# Most weights are tiny, so the levels of a quantised one are spaced as cubes.
-_LEVELS = np.linspace(-1, 1, 255, dtype=np.float32) ** 3
 #: A quantised model keeps the strongest words: one in so many, but at least so many.
 _WORDS_PER_KEPT_WORD, _FEWEST_KEPT_WORDS = 5, 500
 _CHARACTERS_PER_BUCKET, _FEWEST_BUCKETS = 3, 2_000
@@ -55,42 +54,36 @@ class FastTextModel(Record, tag="fasttext model"):
 
     Attributes
     ----------
-    table : ndarray of shape (layout.n_rows, width)
+    table : ndarray or Quantized, of shape (layout.n_rows, width)
         The input matrix. The model is linear, so with few classes each row holds its class
         scores directly, and `outputs` is None.
     outputs : ndarray of shape (width, n_classes) or None
-    levels : ndarray of shape (255,) or None
-        The weight that each byte stands for, if `table` is quantised.
     """
 
     layout: Layout
-    table: np.ndarray
+    table: np.ndarray | Quantized
     outputs: np.ndarray | None
-    levels: np.ndarray | None = None
 
     def logits(self, texts: SparseRows, n_classes: int) -> np.ndarray:
-        if self.levels is None:
-            means = texts.dot(self.table)
-        else:
-            used = self.levels[self.table[texts.indices]]
-            means = texts._replace(indices=np.arange(len(used), dtype=np.int32)).dot(used)
+        means = product(texts, self.table)
         if self.outputs is None:
             return per_class(means, n_classes)
         return means.astype(float) @ self.outputs
 
     def quantized(self) -> Self:
+        if isinstance(self.table, Quantized):
+            return self
+        return replace(self, table=Quantized.of(self.table))
+
+    def with_strongest_words(self) -> Self:
+        assert isinstance(self.table, np.ndarray)
         words = self.layout.vocabulary.keys
         strength = np.linalg.norm(self.table[: len(words)], axis=1)
         n_kept = max(_FEWEST_KEPT_WORDS, len(words) // _WORDS_PER_KEPT_WORD)
         kept = np.sort(np.argsort(-strength, kind="stable")[:n_kept])
         table = np.concatenate([self.table[kept], self.table[len(words) :]])
-        scale = np.abs(table).max() or np.float32(1)
-        return replace(
-            self,
-            layout=replace(self.layout, vocabulary=Vocabulary(words[kept])),
-            table=np.rint(127 * (np.cbrt(table / scale) + 1)).astype(np.uint8),
-            levels=_LEVELS * scale,
-        )
+        layout = replace(self.layout, vocabulary=Vocabulary(words[kept]))
+        return replace(self, layout=layout, table=table)
 
 
 def train(

@@ -7,7 +7,7 @@ hinge loss, and an intercept that is regularised like a feature of value 1.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -17,6 +17,7 @@ from .._core.compiled import kernel, subroutine
 from .._core.persistence import Record
 from .._core.target import Target
 from ..features.sparse_rows import SparseRows, renumbering
+from ._quantized import Quantized, product
 from .base import TextClassifier
 from .training_set import TrainingSet
 
@@ -48,7 +49,7 @@ _LANES = 16
 class LinearModel(Record, tag="linear model"):
     """`coef` has shape (n_features, n_outputs), or is the arrays of such a CSR matrix."""
 
-    coef: np.ndarray | tuple[np.ndarray, np.ndarray, np.ndarray]
+    coef: np.ndarray | Quantized | tuple[np.ndarray, np.ndarray, np.ndarray]
     intercept: np.ndarray
 
     def reordered(self, order: np.ndarray) -> LinearModel:
@@ -59,8 +60,8 @@ class LinearModel(Record, tag="linear model"):
         return LinearModel((coef.data, coef.indices, coef.indptr), self.intercept)
 
     def margins(self, features: SparseRows, n_classes: int) -> np.ndarray:
-        if isinstance(self.coef, np.ndarray):
-            return per_class(features.dot(self.coef) + self.intercept, n_classes)
+        if not isinstance(self.coef, tuple):
+            return per_class(product(features, self.coef) + self.intercept, n_classes)
         coef = sparse.csr_array(self.coef, (features.n_columns, len(self.intercept)))
         return (features.to_scipy() @ coef).toarray() + self.intercept
 
@@ -70,6 +71,8 @@ class MarginClassifier(TextClassifier):
 
     _stored: ClassVar[tuple[str, ...]] = ("svms_", "margin_scale_")
 
+    svms_: LinearModel
+
     def _adopt_classes(self, target: Target) -> None:
         super()._adopt_classes(target)
         n_classes = 2 if target.multilabel else target.n_classes
@@ -78,6 +81,11 @@ class MarginClassifier(TextClassifier):
 
     def _to_logits(self, scores: np.ndarray) -> np.ndarray:
         return scores * self.margin_scale_
+
+    def _forms_for_inference(self) -> list[dict[str, Any]]:
+        if not isinstance(coef := self.svms_.coef, np.ndarray):  # It is sparse, and so small.
+            return [{}]
+        return [{"svms_": LinearModel(Quantized.of(coef), self.svms_.intercept)}, {}]
 
 
 def fit_svms(

@@ -218,7 +218,7 @@ class FastTextClassifier(SearchingClassifier):
             generator=generator,
         )
         if self.quantize:
-            self.model_ = self.model_.quantized()
+            self.model_ = self.model_.with_strongest_words().quantized()
 
     def _order(self, training: TrainingSet, generator: np.random.Generator) -> np.ndarray:
         """The rows of one pass, shuffled; with weights, repeated in proportion."""
@@ -248,6 +248,9 @@ class FastTextClassifier(SearchingClassifier):
 
     def _score(self, features: Subwords, rows: np.ndarray) -> np.ndarray:
         return self.model_.logits(features.shares(rows, self.model_.layout), len(self.classes_))
+
+    def _forms_for_inference(self) -> list[dict[str, Any]]:
+        return [{"model_": self.model_.quantized()}, {}]
 
     def _prior_weight(self, rows_per_class: float) -> float:
         return rows_per_class / (rows_per_class + _ROWS_FOR_HALF_WEIGHT)

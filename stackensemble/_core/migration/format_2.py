@@ -46,8 +46,8 @@ def _svm(state: Attributes) -> None:
 
 def _fasttext(state: Attributes) -> None:
     state["filler_"] = " ¤a¦ ¤b¦ ¤c¦ ¤d¦"
-    scale, cubes = state["model_"].pop("scale"), np.linspace(-1, 1, 255, dtype=np.float32) ** 3
-    state["model_"]["levels"] = None if scale is None else cubes * np.float32(scale)
+    if (scale := (model := state["model_"]).pop("scale")) is not None:
+        model["table"] = record("quantized weights", codes=model["table"], scale=float(scale))
 
 
 def _fine_tuned(state: Attributes) -> None:
