@@ -3,6 +3,7 @@
 python benchmarks/members.py [counting] [microtc_search] [fasttext_search] [embedding] ...
 """
 
+import os
 import tempfile
 
 import corpora
@@ -44,6 +45,7 @@ def fasttext_search():
 
 
 def embedding():
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
     import torch
     from sentence_transformers import SentenceTransformer

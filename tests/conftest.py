@@ -1,6 +1,8 @@
+import gc
 import os
 
 os.environ.setdefault("MPLBACKEND", "Agg")
+os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # The models are tiny; threads only get in the way.
 
 import pytest
@@ -8,6 +10,8 @@ from hypothesis import HealthCheck, settings
 from support import Recorder, make_encoder
 
 import stackensemble as se
+
+gc.set_threshold(100_000)  # With torch loaded, each full collection takes a long time.
 
 settings.register_profile(
     "seeded",
@@ -38,7 +42,9 @@ def deep_encoder(tmp_path_factory):
 @pytest.fixture
 def tiny_hub(monkeypatch, deep_encoder):
     """Every model name resolves to a tiny local encoder, so nothing is downloaded."""
-    from stackensemble.neural import encoder, hub
+    from stackensemble.neural import devices, encoder, hub
+
+    monkeypatch.setattr(devices, "_CPU_TOKENS", 4096)  # So narrow a model is quicker that way.
 
     def local(name):
         return name if os.path.isdir(name) else deep_encoder

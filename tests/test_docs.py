@@ -42,7 +42,7 @@ def test_the_api_reference_is_current():
     assert API["PAGE"].read_text("utf-8") == API["build"](), "Run python docs/build_api.py"
 
 
-@pytest.mark.filterwarnings("ignore::ResourceWarning")
+@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore:.*Any type hint is inferred")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_snippets_run_and_links_lead_somewhere(page, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
