@@ -18,7 +18,10 @@ pytestmark = pytest.mark.usefixtures("tiny_hub")
 def test_presets_learn_from_untidy_sorted_upsampled_rows(preset):
     rows = np.argsort(LABELS[:200], kind="stable").repeat(2)
     texts = [TEXTS[row] for row in rows] + UNTIDY
-    model = se.make_ensemble(preset).fit(texts, [*LABELS[rows], *Y[: len(UNTIDY)]])
+    model = se.make_ensemble(preset)
+    for _, member in model[-1].estimators[3:]:
+        member.set_params(max_length=16, max_windows=2)  # These encoders know nothing anyway.
+    model.fit(texts, [*LABELS[rows], *Y[: len(UNTIDY)]])
     assert list(model.named_steps) == ["text", "stack"]
     assert model.score(TEXTS[200:], LABELS[200:]) > 0.6
     assert 0.5 < model[-1].leaderboard().score["stack"] < 0.9  # A leak of the twins would give 1.

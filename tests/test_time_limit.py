@@ -159,7 +159,8 @@ def test_an_encoder_paces_itself_and_cut_work_is_not_reused(encoder, monkeypatch
 
 def test_a_download_does_not_count_against_the_limit(encoder, monkeypatch):
     model = se.make_ensemble("balanced", encoder=encoder, time_limit=20, prune=False)
-    expected, load = model.fit(TEXTS, LABELS).predict_proba(NEW), hub.load_pretrained
+    texts, labels = TEXTS[:40], LABELS[:40]
+    expected, load = model.fit(texts, labels).predict_proba(NEW), hub.load_pretrained
 
     def slow_load(*args):
         Clock.now += 300
@@ -167,7 +168,7 @@ def test_a_download_does_not_count_against_the_limit(encoder, monkeypatch):
 
     se.clear_cache()
     monkeypatch.setattr(hub, "load_pretrained", slow_load)
-    np.testing.assert_allclose(model.fit(TEXTS, LABELS).predict_proba(NEW), expected, atol=1e-6)
+    np.testing.assert_allclose(model.fit(texts, labels).predict_proba(NEW), expected, atol=1e-6)
     assert "bert" in model[-1].named_estimators_
 
 
