@@ -11,8 +11,17 @@ from sklearn.pipeline import make_pipeline
 from support import LABELS, TEXTS, Recorder, Topics
 
 import stackensemble as se
+from stackensemble.combining import leaderboard
 from stackensemble.features.copies import find_copies
 from stackensemble.features.corpus import Corpus
+
+
+@pytest.fixture(autouse=True, scope="module")
+def members_as_they_are():
+    """Only the stack's row of a leaderboard is read here, so the others need no calibrating."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(leaderboard, "_alone", lambda params: None)
+        yield
 
 
 def macro_f1(model, texts, labels):

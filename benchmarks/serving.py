@@ -1,0 +1,154 @@
+"""A model beside its optimised copy.
+
+python benchmarks/serving.py [balanced] [embedder] [fast] [promises] [web_server]
+"""
+
+import json
+import os
+import pickle
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from urllib.request import ProxyHandler, Request, build_opener
+
+import corpora
+import joblib
+import live
+import numpy as np
+from common import MINILM, report, run, timed
+from sklearn.metrics import f1_score
+
+import stackensemble as se
+
+HERE = Path(__file__).parent
+CLIENT = """
+import json, pickle, statistics, sys, time
+texts = json.load(open("texts.json"))
+with open("model.pkl", "rb") as file:
+    model = pickle.load(file)
+model.predict(texts[:1])
+first = time.time() - float(sys.argv[1])
+from common import peak_mb, timed
+one = statistics.median(timed(model.predict, [text])[1] for text in texts[:100])
+said, batch = timed(model.predict, texts)
+print(json.dumps([said.tolist(), first, 1000 * one, batch, peak_mb()]))
+"""
+
+
+def in_a_new_process(model, texts):
+    """Its predictions, and its figures."""
+    with tempfile.TemporaryDirectory() as folder:
+        size = Path(folder, "model.pkl").write_bytes(pickle.dumps(model, protocol=5))
+        Path(folder, "texts.json").write_text(json.dumps(texts))
+        command = [sys.executable, "-c", CLIENT, str(time.time())]
+        variables = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        said, *figures = json.loads(subprocess.check_output(command, cwd=folder, env=variables))
+    names = "first_answer_seconds", "one_text_ms", "batch_seconds", "peak_mb"
+    return np.array(said), dict(zip(names, figures, strict=True)) | {"pickle_mb": size / 1e6}
+
+
+def side_by_side(model, split):
+    light, seconds = timed(se.optimize_for_inference, model, split.train)
+    report("optimising", seconds=seconds)
+    for name, own in {"original": model, "optimised": light}.items():
+        said, figures = in_a_new_process(own, split.test)
+        f1 = f1_score(split.y_test, said, average="macro")
+        report(name, f1=f1, accuracy=np.mean(said == split.y_test), **figures)
+
+
+def balanced():
+    split = corpora.load("emotion")
+    model = se.make_ensemble("balanced", bert__mixed_precision=False)
+    side_by_side(model.fit(split.train, split.y_train), split)
+
+
+def fast():
+    split = corpora.load("banking77")
+    side_by_side(se.make_ensemble().fit(split.train, split.y_train), split)
+
+
+def embedder():
+    from sentence_transformers import SentenceTransformer
+
+    texts = se.TextNormalizer().transform(corpora.load("malayalam").train[:800]).tolist()
+    light = se.optimize_for_inference(se.BertEmbedder(max_length=128).fit([]), texts)
+    ways = {"optimised": light.transform, "peer": SentenceTransformer(MINILM).encode}
+    for embed in ways.values():
+        embed(texts[:8])
+    report("texts a second", **{name: len(texts) / timed(f, texts)[1] for name, f in ways.items()})
+
+
+def promises():
+    """As `live.bounds`, before and after optimising."""
+    figures = defaultdict(list)
+    for _, X, y, new, truth in live.draws("malayalam", 1000, 4000):
+        label, preset = "Non-sarcastic", se.make_ensemble(live.PRESET)
+        flagger = se.OperatingPointClassifier(preset, label, min_precision=0.9).fit(X, y)
+        router = se.RejectOptionClassifier(preset, 0.9).fit(X, y)
+        for name, model in {"precision": flagger, "accuracy": router}.items():
+            for form, own in [
+                ("original", model),
+                ("optimised", se.optimize_for_inference(model, X)),
+            ]:
+                said = own.predict(new)
+                value = (said == truth)[
+                    said == label if model is flagger else said != "reject"
+                ].mean()
+                figures[f"{name} of 0.9, {form}"].append({name: value, "held": not value < 0.9})
+    live.summarise("malayalam", figures)
+
+
+def web_server():
+    """examples/web_server.py with two workers, loaded by four clients in this process."""
+    split = corpora.load("emotion")
+    model = se.make_ensemble(live.PRESET).fit(split.train, split.y_train)
+    with tempfile.TemporaryDirectory() as folder, socket.create_server(("127.0.0.1", 0)) as port:
+        joblib.dump(se.optimize_for_inference(model, split.train), f"{folder}/model.joblib")
+        command = [sys.executable, "-m", "gunicorn", "--preload", "--workers=2", "web_server:app"]
+        command += ["--worker-class=uvicorn_worker.UvicornWorker", f"--bind=fd://{port.fileno()}"]
+        command += [f"--pythonpath={HERE.parent / 'examples'}", "--log-level=warning"]
+        url, opener = (
+            f"http://127.0.0.1:{port.getsockname()[1]}/predict",
+            build_opener(ProxyHandler({})),
+        )
+
+        def ask(text):
+            request = Request(
+                url, json.dumps([text]).encode(), {"Content-Type": "application/json"}
+            )
+            return timed(lambda: opener.open(request, timeout=120).read())[1]
+
+        with subprocess.Popen(command, cwd=folder, pass_fds=[port.fileno()]) as server:
+            try:
+                with ThreadPoolExecutor(4) as clients:
+                    list(clients.map(ask, split.test[:50]))
+                    waits, seconds = timed(lambda: list(clients.map(ask, split.test)))
+                workers = Path(f"/proc/{server.pid}/task/{server.pid}/children").read_text().split()
+                memory = np.mean([memory_mb(worker) for worker in workers], axis=0)
+            finally:
+                server.terminate()
+    report(
+        live.PRESET,
+        requests_a_second=len(waits) / seconds,
+        p99_ms=1000 * np.quantile(waits, 0.99),
+        resident_mb=memory[0],
+        unshared_mb=memory[1],
+    )
+
+
+def memory_mb(pid):
+    """A process's resident memory, and the part that it does not share. On Linux."""
+    lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()[1:]
+    sizes = {line.split()[0]: int(line.split()[1]) / 1024 for line in lines}
+    return sizes["Rss:"], sizes["Private_Dirty:"] + sizes["Private_Clean:"]
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    run(balanced, embedder, fast, promises, web_server)
