@@ -196,3 +196,11 @@ def test_compare_counts_fixed_and_broken_rows_in_each_slice(monkeypatch):
     ]
     whole = se.inspection.compare(models, rows, truth, scoring="roc_auc")
     assert whole.loc["new", ["fixed", "broken"]].tolist() == [4, 4]
+
+
+def test_counting_ignores_a_prior_that_rules_out_a_class():
+    topics = Topics(3, 0)
+    (texts, labels), (new, _) = topics.sample([60] * 3), topics.sample([100, 50, 0])
+    model = se.make_ensemble(class_prior={0: 1, 1: 1, 2: 0}).fit(texts, labels)
+    shares = se.inspection.class_shares(model, new).share
+    assert shares.tolist() == pytest.approx([2 / 3, 1 / 3, 0], abs=0.05)

@@ -142,3 +142,11 @@ def test_the_plots_show_the_figures():
     ax = se.plotting.plot_class_shares(shares)
     assert [bar.get_width() for bar in ax.patches] == [0.7, 0.3]
     assert ax.collections[0].get_segments()[0].tolist() == [[0.6, 0], [0.8, 0]]
+
+
+def test_an_infinite_threshold_is_not_reached_by_a_probability_of_1():
+    with pytest.warns(UserWarning, match="cannot be promised"):
+        model = Flagger(DecisionTreeClassifier(), 0, 0.999).fit(*gaussians(100, 0))
+    X = gaussians(100, 1)[0]
+    assert model.predict_proba(X)[:, 0].max() == 1
+    assert set(model.predict(X)) == {1}

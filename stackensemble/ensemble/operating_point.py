@@ -15,7 +15,7 @@ from .._core.base import atomic, decision_values, draw_seed, share_right, with_i
 from .._core.foreign import end_of_pipelines
 from .._core.params import CLASSIFIER, FRACTION, NONE, SEED, Rule
 from .._core.target import Target, decide
-from .._core.validation import take
+from .._core.validation import check_rows, take
 from .._reuse.store import Store
 from ..combining.answers import SHARPENING
 from ..combining.tag_rules import overruled
@@ -31,8 +31,8 @@ from .stacking import StackingXGBClassifier
 _RISK = 0.025
 #: The multiples of the rows that are tried, to say how many would do.
 _MULTIPLES = np.geomspace(1.1, 1e4, 60)
-#: Bounds on a probability, and on a margin in logits, that keep them finite.
-_LEAST_PROBABILITY, _LARGEST_MARGIN = 1e-15, 100
+#: Bounds on a probability, and on a margin in logits, that keep them finite and prevent ties.
+_LEAST_PROBABILITY, _LEAST_MARGIN, _LARGEST_MARGIN = 1e-15, 1e-9, 100
 _ROUNDING, _POINTS_OF_THE_CURVE = 1e-14, 200
 
 
@@ -183,13 +183,15 @@ class OperatingPointClassifier(ThresholdWrapper):
         times = next((m for m in _MULTIPLES if math.isfinite(self._assured(held, m).threshold)), 0)
         advice = "More rows like these may not help. Lower the bound, or improve the model."
         if times:
-            advice = f"About {math.ceil(times * n_rows):,} training rows like these would do."
+            advice = (
+                f"They are too few. About {math.ceil(times * n_rows):,} training rows would do."
+            )
         elif not n_found:
             fewest = math.ceil(math.log(_RISK) / math.log(getattr(self, name)))
             advice = f"It takes at least {fewest:,} such rows."
         return (
             f"A {name!r} of {getattr(self, name)} cannot be promised, so {outcome} new text will "
-            f"be given {self.label!r}. The held-out rows are too few: {n_found:,} have that label, "
+            f"be given {self.label!r}. Of the held-out rows, {n_found:,} have that label, "
             f"and they assure at most {self._assured(held).best:.3f}. {advice}"
         )
 
@@ -238,8 +240,13 @@ class OperatingPointClassifier(ThresholdWrapper):
 
     def _decisions(self, X: Any) -> np.ndarray:
         """Shape (n_rows, n_classes)."""
-        model, column, X = self._fitted_model(), self._column_, self._rows(X)
+        model, column, X = (
+            self._fitted_model(),
+            self._column_,
+            self._with_fitted_names(check_rows(X)),
+        )
         scores, decisions = ask(model, X, self._like_)
+        decisions = decisions.astype(float)
         margins = _margins(scores[:, column], self.threshold_, self._has_probabilities)
         if self._repeated_ is not None:
             rows, chances = self._repeated_.probabilities(X, scores)
@@ -277,4 +284,5 @@ def _margins(scores: np.ndarray, threshold: float, are_probabilities: bool) -> n
     gaps = _on_logit_scale(scores, are_probabilities) - _on_logit_scale(
         threshold, are_probabilities
     )
-    return overruled(gaps.clip(-_LARGEST_MARGIN, _LARGEST_MARGIN), scores >= threshold)
+    signs = np.where(scores >= threshold, 1, -1)
+    return signs * np.abs(gaps, dtype=float).clip(_LEAST_MARGIN, _LARGEST_MARGIN)

@@ -7,7 +7,6 @@ import pandas as pd
 from scipy import special
 from sklearn.utils.validation import check_is_fitted
 
-from .._core.foreign import as_logits
 from .._core.params import BOOLEAN, check_params, estimator_with
 from .._core.target import probabilities
 from .._core.validation import check_rows, n_rows
@@ -62,9 +61,9 @@ def class_shares(model: Any, X: Any, random_sample: bool = False) -> pd.DataFram
         raise ValueError("X has no rows to count.")
     if (mistakes := stack._mistakes()) is None:
         raise ValueError("The model has no held-out rows. It needs two rows of a class.")
-    X = innermost_input(model, X)
+    X = stack._with_fitted_names(innermost_input(model, X))
     # Class weights and a class prior would only distort the scores, so they are taken out.
-    logits = as_logits(stack.predict_proba(X), "predict_proba", stack._multilabel)
+    logits = stack._logits_and_offsets(X)[0]
     means = probabilities(logits - stack._combiner_.shift, stack._multilabel).mean(axis=0)
 
     shares, variances = mistakes.shares(means, size, random_sample)
