@@ -16,7 +16,7 @@ builder = SparkSession.builder.master("local[1]").config("spark.ui.enabled", "fa
 builder = builder.config("spark.driver.host", "127.0.0.1")
 with tempfile.TemporaryDirectory() as folder, builder.getOrCreate() as spark:
     mlflow.sklearn.save_model(
-        model, folder, serialization_format="cloudpickle", pip_requirements=["stackensemble"]
+        model, folder, serialization_format="cloudpickle", pip_requirements=[]
     )
     predict = mlflow.pyfunc.spark_udf(spark, folder, result_type="string", env_manager="local")
     spark.createDataFrame(reviews).withColumn("predicted", predict("review")).show(5)

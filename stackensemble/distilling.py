@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
 from ._core.base import (
@@ -189,6 +190,10 @@ class DistilledClassifier(Wrapper):
             scoring=self._scoring(),
             random_state=self.random_state,
         )
+
+    def _forms_for_inference(self) -> list[dict[str, Any]]:
+        """A fitted teacher is only a parameter, and no prediction needs it."""
+        return [{"teacher": (thawed if is_frozen(self.teacher) else clone)(self.teacher)}]
 
     def _model(self) -> Any:
         return self.student_ if hasattr(self, "student_") else self._template()

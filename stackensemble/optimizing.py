@@ -108,7 +108,8 @@ def _smallest_faithful_form(model: Estimator, texts: list[str]) -> dict[str, Any
 
 def _with(model: Estimator, changes: dict[str, Any]) -> Estimator:
     twin = copy.copy(model)
-    twin.__dict__ = vars(model) | changes | {"_unscored_": []}  # No search is scoring it.
+    twin.__dict__ = vars(model) | changes
+    twin.__dict__.pop("_unscored_", None)  # No search is scoring it.
     return twin
 
 

@@ -14,6 +14,7 @@ from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from support import (
@@ -36,6 +37,7 @@ from support import (
 
 import stackensemble as se
 from stackensemble import inspection, optimizing
+from stackensemble._core.base import is_fitted
 from stackensemble.features.corpus import Corpus
 from stackensemble.members._quantized import Quantized
 from stackensemble.neural import graphs
@@ -122,6 +124,20 @@ def test_a_stack_keeps_its_counting_and_drops_its_rows(tags):
             report()
     assert len(inspection.explain(light, NEW[:1])) == len(inspection.explain(model, NEW[:1]))
     assert inspection.compare({"a": model, "b": light}, TEXTS[200:], labels[200:]).broken.max() < 2
+
+
+def test_unfitted_parameters_stay_unfitted():
+    member = make_pipeline(small_embedder(), LogisticRegression())
+    stack = se.StackingXGBClassifier([("vectors", member)], cv=2)
+    light = optimize(optimize(GridSearchCV(stack, {}, cv=2).fit(X, Y)))
+    assert not is_fitted(clone(light.best_estimator_).estimators[0][1][0])
+
+
+def test_a_frozen_teacher_is_left_behind():
+    teacher = FrozenEstimator(se.MicroTCClassifier().fit(TEXTS, LABELS))
+    model = se.DistilledClassifier(teacher, se.NBSVMClassifier()).fit(X, Y)
+    assert b"weighting_" in pickle.dumps(model)
+    assert b"weighting_" not in pickle.dumps(optimize(model))
 
 
 def test_it_needs_a_fitted_estimator():

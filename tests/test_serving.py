@@ -35,6 +35,8 @@ def test_numbered_columns_are_in_the_order_of_the_fit():
     model = se.make_ensemble(columns=["title", "body"], features="is_hotel").fit(frame, Y)
     numbered = frame.set_axis(["0", "1", "2"], axis=1)
     np.testing.assert_array_equal(model.predict_proba(numbered), model.predict_proba(frame))
+    texts = model[0].transform(numbered[["1", "2"]].set_axis(["0", "1"], axis=1))
+    assert texts.equals(model[0].transform(frame[["body", "title"]]))
     with pytest.raises(ValueError, match="is_hotel"):
         model.predict(numbered[["0", "1"]])
 

@@ -120,11 +120,17 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
             return False
 
     def _with_fitted_names(self, X: Any) -> Any:
-        """X, with names for any columns that have only positions. Another name is refused."""
+        """X, with names for any columns that have only positions. Another name is refused.
+
+        They are those of the fit, in its order: all of them, or only its text columns.
+        """
         fitted = list(vars(self).get("feature_names_in_", ()))
         if not fitted or are_positions(fitted) or not is_frame(X):
             return X
-        X = named_by_position(X, fitted)
+        if are_positions(X.columns):
+            X = named_by_position(X, fitted)
+            texts = named_columns(self, "columns")
+            X = named_by_position(X, [name for name in fitted if name in texts])
         if len(fitted) == len(X.columns) == 1 and X.columns[0] != fitted[0]:
             raise ValueError(
                 f"X has the column {X.columns[0]!r}, but this {type(self).__name__} was fitted on "

@@ -5,10 +5,8 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
-from .._core.base import named_columns
 from .._core.foreign import class_scores
 from .._core.target import Target
-from .._core.validation import check_rows, is_frame, named_by_position
 from ._held_out import RepeatedTexts
 from ._wrapping import Wrapper, model_has
 
@@ -36,11 +34,6 @@ class ThresholdWrapper(Wrapper):
     @property
     def _has_probabilities(self) -> bool:
         return hasattr(self.estimator_, "predict_proba")
-
-    def _rows(self, X: Any) -> Any:
-        """X with names for any numbered columns, since the texts are looked up by name."""
-        X = self._with_fitted_names(check_rows(X))
-        return named_by_position(X, named_columns(self.estimator, "columns")) if is_frame(X) else X
 
     def _model(self) -> Any:
         return getattr(self, "estimator_", self.estimator)

@@ -10,7 +10,7 @@ from scipy import special
 from .._core.base import align, atomic, draw_seed
 from .._core.params import CLASSIFIER, FRACTION, SEED, Rule
 from .._core.target import Target
-from .._core.validation import row_chunks
+from .._core.validation import check_rows, row_chunks
 from .._core.weights import check_weights
 from .._reuse.store import Store
 from ..combining.answers import SHARPENING
@@ -220,7 +220,7 @@ class RejectOptionClassifier(ThresholdWrapper):
     def _judge(self, X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each row: the position of its predicted class, the confidence, and its threshold."""
         self._fitted_model()
-        X = self._rows(X)
+        X = self._with_fitted_names(check_rows(X))
         parts = map(self._judge_batch, [*row_chunks(X, _BATCH_ROWS)] or [X])
         codes, confidence, thresholds = map(np.concatenate, zip(*parts, strict=True))
         return codes, confidence, thresholds

@@ -17,7 +17,6 @@ from .._core.validation import (
     exempt,
     is_frame,
     join_columns,
-    named_by_position,
     read_texts,
     require_columns,
 )
@@ -148,8 +147,7 @@ class TextNormalizer(TextToText):
     def transform(self, X: Any) -> Any:
         """Return the cleaned texts, as a one-dimensional array of `str` objects."""
         self._check_params()
-        names = as_names(self.columns)
-        X = named_by_position(self._with_fitted_names(check_rows(X)), names)
+        X, names = self._with_fitted_names(check_rows(X)), as_names(self.columns)
         if not (names and is_frame(X)):
             self._check_single_column(X, names)
             return self._wrap(self._clean(read_texts(X)), X)
