@@ -66,6 +66,7 @@ def hub(monkeypatch, tmp_path, encoder):
             "HF_HUB_CACHE": str(tmp_path / "hub"),
             "HF_ASSETS_CACHE": str(tmp_path / "assets"),
             "HF_HUB_OFFLINE": False,
+            "HF_HUB_ETAG_TIMEOUT": 10,  # Whatever the environment sets for its own mirror.
             "HF_HUB_DISABLE_TELEMETRY": True,
         }
         for name, value in settings.items():

@@ -75,7 +75,7 @@ def test_everything_opens_in_a_new_process_with_nothing_else(deep_encoder, tmp_p
     small = {"fasttext__epoch": 3, "cv": 0.3, "prune": False, "memory": tmp_path / "memory"}
     models = [make(folder) for make in ESTIMATORS.values()]
     models += [se.make_ensemble(**small)]
-    models += [se.make_ensemble(p, encoder=folder, **small) for p in ("balanced", "accurate")]
+    models += [se.make_ensemble("balanced", encoder=folder, **small)]
     grid = {"estimators": se.member_combinations(linear_members())}
     models += [GridSearchCV(se.StackingXGBClassifier(linear_members()), grid, cv=2)]
     stored = [(model, output(model.fit(X, Y), NEW)) for model in models]

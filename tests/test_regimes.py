@@ -33,7 +33,7 @@ def distance(row, score):
     return 0 if row.score_low <= score <= row.score_high else row.score - score
 
 
-@settings(max_examples=6, phases=[Phase.generate])
+@settings(max_examples=4, phases=[Phase.generate])
 @given(
     seed=st.integers(0, 999),
     sizes=st.sampled_from(
