@@ -33,8 +33,9 @@ SYSTEMS = {
 
 def measure(system, name, rows, draw):
     split = corpora.few_shot(corpora.load(name), rows, draw)
-    if system == "named":
-        model = se.make_ensemble("balanced", descriptions=NAMES.get(name))
+    if system in ("named", "accurate"):
+        preset = "balanced" if system == "named" else system
+        model = se.make_ensemble(preset, descriptions=NAMES.get(name))
     else:
         classes = np.unique(split.y_train)
         split = split._replace(
@@ -79,7 +80,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", default=SETS)
     parser.add_argument("--rows", nargs="+", type=int, default=[1, 2, 8])
-    parser.add_argument("--systems", nargs="+", choices=SYSTEMS, default=["named", "fast"])
+    parser.add_argument(
+        "--systems", nargs="+", choices=[*SYSTEMS, "accurate"], default=["named", "fast"]
+    )
     parser.add_argument("--draws", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--draw", nargs=2, metavar=("CSV", "PICTURE"))
     parser.add_argument("--calibration", action="store_true", help="report that too")

@@ -99,8 +99,9 @@ def _optimized(model: Estimator, texts: list[str], memo: dict[int, Any]) -> Esti
 
 def _smallest_faithful_form(model: Estimator, texts: list[str]) -> dict[str, Any]:
     *lossy, exact = model._forms_for_inference()
+    expected = _outputs(_with(model, {}), texts) if lossy else np.empty(0)
     for form in lossy:
-        expected, found = (_outputs(_with(model, own), texts) for own in ({}, form))
+        found = _outputs(_with(model, form), texts)
         if np.square(found - expected).mean() <= _MOST_NOISE * expected.var(axis=0).mean():
             return form
     return exact

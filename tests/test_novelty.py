@@ -1,19 +1,24 @@
 """The reject option on texts that are unlike its training rows."""
 
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import roc_auc_score
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import LinearSVC
 from support import LABELS, TEXTS, Topics, linear_members
 
 import stackensemble as se
+from stackensemble._core.target import check_target
 from stackensemble.ensemble import _novelty, rejecting
 from stackensemble.features.encoded import Encoded
+from stackensemble.features.familiarity import ClassMeans
 
 NONSENSE = ["", "!!!", "90210", "qwrt plkj", "Сегодня идёт сильный снег", "今天北京的天气非常冷"]
 ESTIMATORS = {
@@ -79,40 +84,97 @@ def test_blanks_codes_and_gibberish_like_the_training_rows_are_in_scope():
     assert min(part.mean() for part in np.split(answered, [80, 100, 120, 140])) >= 0.8
 
 
-def test_an_encoder_vouches_for_a_language_that_it_understands(monkeypatch):
-    """The stand-in's vectors depend on a text's last word alone, in either script."""
-    topics, generator = Topics(2, 0), np.random.default_rng(0)
-    meanings = {"hotel": 0, "отель": 0, "meal": 1, "обед": 1, "снег": 2}
+@pytest.fixture
+def meanings(monkeypatch):
+    """A stand-in for an encoder, whose vectors depend on a text's last word, in either script."""
+    known, generator = {"meal": 1, "обед": 1, "снег": 2}, np.random.default_rng(0)
 
-    def vectors(model, X, store):
-        means = np.eye(3, 20)[[meanings[text.split()[-1]] for text in X]]
+    def vectors(corpus, store):
+        means = np.eye(3, 20)[[known.get(text.split(" ")[-1], 0) for text in corpus.texts]]
         return means + generator.normal(0, 0.05, means.shape)
 
-    texts, labels = topics.sample([60, 60])
+    stand_in = SimpleNamespace(_text_vectors=vectors, _tunes_text_vectors=False)
+    monkeypatch.setattr(_novelty, "first_encoder", lambda model: stand_in)
+
+
+def test_an_encoder_vouches_for_a_language_that_it_understands_but_not_for_marks(meanings):
+    texts, labels = Topics(2, 0).sample([60, 60])
     texts = [f"{text} {['hotel', 'meal'][y]}" for text, y in zip(texts, labels, strict=True)]
-    foreign = ["хороший отель", "хороший обед", "хороший снег"]
-    assert not router().fit(texts, labels).confidence(foreign).any()
-    monkeypatch.setattr(_novelty, "_vectors", vectors)
     model = router().fit(texts, labels)
-    factors = model._novelty_.log_factors(model.estimator_, foreign, np.array([0, 1, 0]))
-    assert factors.tolist() == [pytest.approx(0, abs=0.5)] * 2 + [-np.inf]
+    foreign = ["хороший отель", "хороший обед", "хороший снег", "", "!!!", "90210"]
+    factors = model._novelty_.log_factors(model.estimator_, foreign, np.array([0, 1, 0, 0, 0, 0]))
+    assert factors.tolist() == [pytest.approx(0, abs=0.5)] * 2 + [-np.inf] * 4
 
 
-def test_a_presets_own_encoder_gives_the_vectors(encoder):
-    frame = pd.DataFrame({"text": TEXTS[:60], "stars": 3})
-    preset = se.make_ensemble("balanced", encoder=encoder, columns="text", prune=False)
-    model = router(preset.set_params(stack__bert=se.BertEmbeddingClassifier(encoder)), 0.1)
-    model.fit(frame, LABELS[:60])
-    found = _novelty._vectors(model.estimator_, frame, None)
-    texts = model.estimator_[0].transform(frame[["text"]])
-    expected = se.BertEmbedder(encoder, max_windows=4).fit_transform(texts)
-    np.testing.assert_allclose(found, expected, atol=1e-5)
-    assert model._novelty_.means.means.shape == (3, 16)
+def stack_of(member, **params):
+    return se.StackingXGBClassifier([("bert", member)], **{"cv": 2} | params)
+
+
+HOLDERS = {
+    "member": stack_of,
+    "bagged": lambda member: stack_of(se.SubsetBaggingWrapper(member, 2)),
+    "piped": lambda member: stack_of(make_pipeline(se.TextNormalizer(), member)),
+    "embedder": lambda member: make_pipeline(
+        make_union(se.BertEmbedder(member.model, max_windows=4), TfidfVectorizer()), LinearSVC()
+    ),
+}
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+def test_an_encoder_gives_the_vectors_wherever_it_is(encoder, holder):
+    model = router(HOLDERS[holder](se.BertEmbeddingClassifier(encoder)), 0.01)
+    novelty = model.fit(TEXTS[:60], LABELS[:60])._novelty_
+    vectors = se.BertEmbedder(encoder, max_windows=4).fit_transform(TEXTS[:60])
+    expected = ClassMeans.fit(vectors, check_target(LABELS[:60], 60))
+    cosines = [means.cosines(vectors, np.zeros(60, int)) for means in (novelty.means, expected)]
+    np.testing.assert_allclose(*cosines, atol=1e-5)  # Batches differ, and so does their rounding.
+    assert novelty.weights[2] > 0
+
+
+@pytest.mark.parametrize(
+    ("refit", "descriptions", "is_fair"),
+    [(True, None, False), (False, None, True), (True, "labels", True)],
+)
+def test_vectors_that_were_tuned_on_the_held_out_rows_do_not_judge_them(
+    encoder, refit, descriptions, is_fair
+):
+    member = se.FineTunedBertClassifier(
+        encoder, trainable_layers=1, epochs=1, descriptions=descriptions
+    )
+    model = router(stack_of(member, cv=0.4, refit=refit), 0.01).fit(TEXTS[:60], LABELS[:60])
+    assert (model._novelty_.weights[2] > 0) == is_fair
+
+
+def test_texts_are_judged_as_the_models_transformers_leave_them():
+    topics, shift = Topics(2, 0), 0x430 - ord("a")
+    to_latin = {code + shift: code for code in range(ord("a"), ord("z") + 1)}
+    respell = FunctionTransformer(lambda X: [text.translate(to_latin) for text in X])
+    model = router(make_pipeline(respell, TfidfVectorizer(), LinearSVC()))
+    model.fit(*topics.sample([60, 60]))
+    latin = topics.sample([5, 5])[0]
+    cyrillic = [text.translate({new: old for old, new in to_latin.items()}) for text in latin]
+    assert model.confidence(cyrillic).tolist() == model.confidence(latin).tolist()
+
+
+def test_a_masked_number_is_still_only_a_number():
+    texts, labels = Topics(2, 0).sample([60, 60])
+    texts = [f"{text} {7_654_321 * (i + 2)}" for i, text in enumerate(texts)]
+    assert router(se.make_ensemble()).fit(texts, labels).confidence(["5551234567"]) == 0
+
+
+def test_a_column_that_the_model_ignores_is_not_judged():
+    topics = Topics(2, 0)
+    texts, labels = topics.sample([60, 60])
+    frame = pd.DataFrame({"body": texts, "note": TEXTS[:120]})
+    picker = make_column_transformer((TfidfVectorizer(), "body"))
+    model = router(make_pipeline(picker, LinearSVC())).fit(frame, labels)
+    new = pd.DataFrame({"body": [*topics.sample([5, 5])[0], "qwrt plkj"], "note": TEXTS[0]})
+    assert model.confidence(new).tolist() == model.confidence(new[["body"]]).tolist()
+    assert (model.confidence(new) == -np.inf).tolist() == [False] * 10 + [True]
 
 
 def test_a_router_runs_its_encoder_once_for_each_text(encoder, spy):
-    member = se.FineTunedBertClassifier(encoder, trainable_layers=1, epochs=1)
-    stack = se.StackingXGBClassifier([("bert", member)], cv=2)
+    stack = stack_of(se.FineTunedBertClassifier(encoder, trainable_layers=1, epochs=1))
     model = router(make_pipeline(se.TextNormalizer(), stack), 0.01).fit(TEXTS[:60], LABELS[:60])
     batches = spy(Encoded, "pooled")
     model.predict(TEXTS[60:70])

@@ -80,6 +80,22 @@ def test_any_classifier_keeps_its_bound_on_new_rows(estimator, bound, n_classes,
     assert (said == plain)[(said != label) & (plain != label)].all()
 
 
+def test_a_bound_holds_for_new_authors_when_each_has_a_label_and_a_signature():
+    topics = Topics(2, 0)
+
+    def rows(n_authors):
+        labels, signatures = np.arange(n_authors) % 2, topics.words(n_authors)
+        said = np.where(topics.generator.random(n_authors) < 0.15, 1 - labels, labels)
+        authors = np.arange(n_authors).repeat(5)
+        texts = [f"{topics.text(said[a])} {signatures[a]}" for a in authors]
+        return texts, labels[authors], authors
+
+    (texts, labels, authors), (new, truth, _) = rows(200), rows(400)
+    model = Flagger(se.NBSVMClassifier(), 1, min_recall=0.9)
+    assert model.fit(texts, labels).predict(new)[truth == 1].mean() < 0.9
+    assert model.fit(texts, labels, authors).predict(new)[truth == 1].mean() >= 0.9
+
+
 def test_one_tag_moves_and_the_others_keep_their_rules():
     tags = [["food", label] if label == "Restaurant" else [label] for label in LABELS]
     model = Flagger(se.StackingXGBClassifier(linear_members()), "Restaurant", min_recall=0.9)

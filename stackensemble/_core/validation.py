@@ -84,11 +84,10 @@ def are_positions(names: Collection[Any]) -> bool:
 
 
 def named_by_position(X: Any, names: list[Any]) -> Any:
-    """If X is a frame of as many numbered columns as there are names, give it those names."""
-    if is_frame(X) and len(X.columns) == len(names) and are_positions(X.columns):
-        is_named = any(str(name) in map(str, X.columns) for name in names)
-        return X if is_named else as_pandas(X).set_axis(names, axis=1)
-    return X
+    """If a frame has as many numbered columns as there are names, give it those names."""
+    is_named = any(str(name) in map(str, X.columns) for name in names)
+    fits = len(X.columns) == len(names) and are_positions(X.columns) and not is_named
+    return as_pandas(X).set_axis(names, axis=1) if fits else X
 
 
 def require_columns(parameter: str, names: Collection[Any], frame: Any) -> None:
@@ -101,6 +100,18 @@ def text_columns(X: Any) -> list[str]:
     """The columns of a frame that `TextNormalizer` has marked as the text."""
     names = X.columns if is_frame(X) else ()
     return [name for name in names if str(name).startswith(TEXT_PREFIX)]
+
+
+def holds_text(X: Any) -> bool:
+    """Whether it is one column of strings, or a frame with marked text."""
+    if text_columns(X):
+        return True
+    if getattr(X, "shape", ())[1:] not in ((), (1,)) or sparse.issparse(X):
+        return False
+    cells = X if isinstance(X, list) else np.asarray(X, dtype=object).ravel()
+    return all(
+        isinstance(cell, str) or (pd.api.types.is_scalar(cell) and pd.isna(cell)) for cell in cells
+    )
 
 
 def join_columns(columns: Sequence[list[str]]) -> list[str]:

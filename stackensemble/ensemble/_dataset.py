@@ -23,6 +23,7 @@ from .._core.validation import (
     check_column,
     check_groups,
     check_rows,
+    holds_text,
     is_frame,
     n_rows,
     read_texts,
@@ -32,7 +33,7 @@ from .._core.validation import (
 from .._core.weights import check_weights, relative_weights
 from .._reuse.fingerprint import digest, names_files
 from .._reuse.store import Store
-from ..features.copies import find_evidence, find_evidence_in, prose_columns
+from ..features.copies import find_evidence, find_evidence_in, prose_names
 from ..features.corpus import Corpus
 from ..features.text_keys import fingerprints, text_keys
 from ..members.training_set import TrainingSet
@@ -94,12 +95,7 @@ class Dataset:
 
     @cached_property
     def _is_text(self) -> bool:
-        if text_columns(self.X):
-            return True
-        if getattr(self.X, "shape", ())[1:] not in ((), (1,)) or hasattr(self.X, "tocsr"):
-            return False
-        cells = self.X if isinstance(self.X, list) else np.asarray(self.X, dtype=object).ravel()
-        return all(isinstance(cell, str) or _is_missing(cell) for cell in cells)
+        return holds_text(self.X)
 
     def check_learnable(self) -> None:
         """Refuse texts that cannot be meant, unless X has more for a member to learn from."""
@@ -151,8 +147,7 @@ class Dataset:
             return []
         names = list(self.X.columns)
         chosen = [name for name in named_columns(self._models, "columns") if name in names]
-        chosen = chosen or [names[place] for place in prose_columns(self.X)]
-        return [name for name in chosen if all(map(pd.api.types.is_scalar, self.X[name]))]
+        return chosen or prose_names(self.X)
 
     @cached_property
     def keys(self) -> np.ndarray | None:
@@ -233,10 +228,6 @@ def _needs_a_frame(step: Any) -> bool:
     except IndexError, TypeError, AttributeError, KeyError:
         return True
     return False
-
-
-def _is_missing(cell: Any) -> bool:
-    return pd.api.types.is_scalar(cell) and bool(pd.isna(cell))
 
 
 def _joint_codes(values: Any, length: int) -> np.ndarray:

@@ -18,7 +18,7 @@ from .._core.splitting import N_FOLDS
 from .._core.validation import take
 from ..features.text_keys import is_among
 from ._dataset import Dataset
-from ._wrapping import Wrapper
+from ._unwrapping import innermost, innermost_input
 
 # Another library's model keeps no record of its rows, so its answers have to show them.
 #: Below this accuracy it is not examined, since that takes two fits of an unfrozen copy.
@@ -40,32 +40,6 @@ def thawed(estimator: Any) -> Pipeline:
         return Pipeline([("thawed", clone_member(estimator.estimator))])
     name, last = estimator.steps[-1]
     return Pipeline([*estimator.steps[:-1], (name, thawed(last))])
-
-
-def innermost(model: Any) -> Any:
-    """The classifier inside a fitted model."""
-    return _nesting(model)[-1]
-
-
-def innermost_input(model: Any, X: Any) -> Any:
-    """X as it reaches the `innermost` classifier."""
-    for outer in _nesting(model):
-        if isinstance(outer, Pipeline) and len(outer) > 1:
-            X = outer[:-1].transform(X)
-    return X
-
-
-def _nesting(model: Any) -> list[Any]:
-    """The model, the one that it hands its rows to, and so on."""
-    if isinstance(model, FrozenEstimator):
-        return [model, *_nesting(model.estimator)]
-    if isinstance(model, Pipeline):
-        return [model, *_nesting(model[-1])]
-    if isinstance(model, Wrapper):
-        return [model, *_nesting(model._model())]
-    if hasattr(model, "best_estimator_"):
-        return [model, *_nesting(model.best_estimator_)]
-    return [model]
 
 
 def seen_rows(model: Any, X: Any, data: Dataset) -> np.ndarray:

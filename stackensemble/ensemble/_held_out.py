@@ -25,7 +25,8 @@ from ..combining.label_counts import LabelCounts, PriorRows
 from ..combining.tag_rules import overruled
 from ..features.text_keys import text_keys
 from ._dataset import Dataset
-from ._frozen import are_most_rows, innermost, innermost_input, is_frozen, seen_rows, thawed
+from ._frozen import are_most_rows, is_frozen, seen_rows, thawed
+from ._unwrapping import innermost, innermost_input
 from .stacking import StackingXGBClassifier
 
 

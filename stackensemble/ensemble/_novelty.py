@@ -1,7 +1,7 @@
 """How far to lower the confidence in a text, because it is unlike the training rows."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import special
@@ -10,15 +10,12 @@ from .._core.persistence import Record
 from .._core.splitting import N_FOLDS, assign_folds, stratified_order
 from .._core.validation import take
 from .._reuse.store import Store
-from ..features.corpus import Corpus
-from ..features.familiarity import ClassMeans, SeenNgrams, count_ngrams
-from ..features.ngrams import Counts
-from ..features.text_keys import texts_in
-from ..members._neural import EncoderMixin
-from ..members.base import is_native
+from ..features.familiarity import ClassMeans, Outlines, SeenNgrams
+from ..features.text_keys import is_among
 from ._dataset import Dataset
-from ._frozen import innermost, innermost_input
-from .stacking import StackingXGBClassifier
+from ._frozen import is_frozen
+from ._text_source import TextSource
+from ._unwrapping import first_encoder
 
 #: The most rows whose n-grams, and whose vectors, are learnt. Each class may add so many vectors.
 _MOST_ROWS, _MOST_VECTORS, _VECTORS_A_CLASS = 50_000, 1_500, 30
@@ -38,6 +35,8 @@ _TRANSLATION_DISTANCE, _NONSENSE_DISTANCE = 1.5, 3.5
 _FEWEST_FOREIGN_TEXTS = 10
 #: The least standard deviation of a share or a cosine. Made-up texts may not vary at all.
 _LEAST_SPREAD = 0.02
+#: The share of held-out texts that may seem to be an encoder's training texts, as hashes collide.
+_MOST_COLLISIONS = 0.01
 
 
 @dataclass(frozen=True)
@@ -46,8 +45,6 @@ class Novelty(Record, tag="novelty"):
 
     Attributes
     ----------
-    columns : list
-        Those of a frame that hold the text.
     means : ClassMeans or None
         None if the model has no encoder.
     usual, spread : ndarray of shape (3,)
@@ -58,7 +55,7 @@ class Novelty(Record, tag="novelty"):
         The constants above, as they were at the fit.
     """
 
-    columns: list[Any]
+    source: TextSource
     ngrams: SeenNgrams
     means: ClassMeans | None
     usual: np.ndarray
@@ -73,41 +70,41 @@ class Novelty(Record, tag="novelty"):
     @classmethod
     def fit(
         cls, data: Dataset, model: Any, held: np.ndarray, said: np.ndarray, seed: int
-    ) -> tuple[Self, np.ndarray]:
-        """Also give the `log_factors` of the rows `held`, which were predicted as `said`."""
-        sample, k = _Sample(data, model, held, seed), data.target.n_classes
-        n_folds = int(np.clip(_ROWS_OVER_ALL_FOLDS / len(sample.rows), N_FOLDS, _MOST_FOLDS))
-        folds = assign_folds(data.target.values, data.evidence.units, n_folds, seed)
-        measures = np.zeros((3, len(held)))
-        for fold in np.unique(folds[held]):
-            tested = folds[held] == fold
-            (ngrams, means), texts = sample.learn(folds != fold), sample.texts(held[tested])
-            measures[:, tested] = _measure(ngrams, means, *texts, said[tested])
+    ) -> tuple[Self | None, np.ndarray]:
+        """Also give the `log_factors` of the rows `held`, which were predicted as `said`.
 
+        There is no novelty for a model that reads no text.
+        """
+        if (source := TextSource.find(model, data)) is None:
+            return None, np.zeros(len(held))
+        sample, k = _Sample(data, model, source, held, seed), data.target.n_classes
+        measures = sample.cross_validate(said)
         distinct = np.unique(data.evidence.duplicates[held], return_index=True)[1]
         usual = np.median(measures[:, distinct], axis=1)
         spread = np.maximum(measures[:, distinct].std(axis=1), _LEAST_SPREAD)
         is_foreign = measures[1, distinct] <= _FOREIGN_SHARE * usual[1]
         n_foreign, n_said = (np.bincount(said[distinct], w, k) for w in (is_foreign, None))
         takes_foreign = (n_foreign >= _FEWEST_FOREIGN_TEXTS) & (2 * n_foreign > n_said)
-        ngrams, means = sample.learn(folds >= 0)
-        weights = np.array(_WEIGHTS if means is None else _WEIGHTS_WITH_VECTORS)
-        novelty = cls(data.key_columns, ngrams, means, usual, spread, takes_foreign, weights)
-        return novelty, novelty._log_factors(measures, said)
+        weights = np.array(_WEIGHTS_WITH_VECTORS if sample.has_fair_vectors else _WEIGHTS)
+        learnt = sample.learn(np.ones(len(data.all), dtype=bool))
+        novelty = cls(source, *learnt, usual, spread, takes_foreign, weights)
+        return novelty, novelty._log_factors(measures, sample.texts(held), said)
 
     def log_factors(self, model: Any, X: Any, said: np.ndarray) -> np.ndarray:
         """What to add to the log-odds of each row's answer `said`. It is from -infinity to 0."""
-        counts, rows = count_ngrams(texts_in(X, self.columns)), np.arange(len(said))
-        vectors = None if self.means is None else _vectors(model, X, Store(None))
-        measures = _measure(self.ngrams, self.means, counts, rows, vectors, said)
-        return self._log_factors(measures, said)
+        corpus, vectors = self.source.read(model, X), None
+        if self.means is not None:
+            vectors = first_encoder(model)._text_vectors(corpus, Store(None))
+        texts = _Texts(Outlines.of(corpus.texts), np.arange(len(said)), vectors)
+        return self._log_factors(texts.measure(self.ngrams, self.means, said), texts, said)
 
-    def _log_factors(self, measures: np.ndarray, said: np.ndarray) -> np.ndarray:
-        """`measures` is from `_measure`, in shape (3, n_rows)."""
+    def _log_factors(self, measures: np.ndarray, texts: _Texts, said: np.ndarray) -> np.ndarray:
+        """`measures` has shape (3, n_rows)."""
         scores = (measures - self.usual[:, None]) / self.spread[:, None]
         is_foreign = measures[1] <= self.foreign_share * self.usual[1]
         # N-grams know nothing of another language, but an encoder may.
-        is_understood = (self.means is not None) & (scores[2] > -self.nonsense_distance)
+        is_language = texts.outlines.has_words[texts.rows] & (self.means is not None)
+        is_understood = is_language & (scores[2] > -self.nonsense_distance)
         translated = np.where(is_understood, scores[2] + self.translation_distance, -np.inf)
         z = np.where(is_foreign, translated, self.weights @ scores)
         # The odds fall in proportion to the text's p-value, once that is among the lowest.
@@ -115,53 +112,73 @@ class Novelty(Record, tag="novelty"):
         return np.where(self.takes_foreign[said], 0, logs)
 
 
-class _Sample:
-    """The n-grams of the training `rows`, and the vectors of those that are `embedded`."""
+class _Texts(NamedTuple):
+    """Some `rows` of the outlines, and the vectors of just those rows."""
 
-    def __init__(self, data: Dataset, model: Any, held: np.ndarray, seed: int) -> None:
-        self.target = target = data.target
-        order = data.with_weight(stratified_order(target.values, seed))
-        n_vectors = max(_MOST_VECTORS, _VECTORS_A_CLASS * target.n_classes)
+    outlines: Outlines
+    rows: np.ndarray
+    vectors: np.ndarray | None
+
+    def measure(self, ngrams: SeenNgrams, means: ClassMeans | None, said: np.ndarray) -> np.ndarray:
+        """Their two `SeenNgrams.shares`, and their cosine. Shape (3, n_rows)."""
+        cosines = np.zeros(len(said))
+        if means is not None and self.vectors is not None:
+            cosines = means.cosines(self.vectors, said)
+        return np.vstack([ngrams.shares(self.outlines.counts, self.rows, said), cosines])
+
+
+class _Sample:
+    """The n-grams of some training `rows`, and the vectors of those that are `embedded`.
+
+    Attributes
+    ----------
+    has_fair_vectors : bool
+        Whether the rows `held` have vectors like those of new texts. If the encoder was tuned on
+        them, their cosines would give their labels away. It then only vouches for other languages.
+    """
+
+    def __init__(
+        self, data: Dataset, model: Any, source: TextSource, held: np.ndarray, seed: int
+    ) -> None:
+        self.data, self.held, self.seed = data, held, seed
+        order = data.with_weight(stratified_order(data.target.values, seed))
+        n_vectors = max(_MOST_VECTORS, _VECTORS_A_CLASS * data.target.n_classes)
         self.rows, self.embedded = (np.union1d(order[:n], held) for n in (_MOST_ROWS, n_vectors))
-        self.counts = count_ngrams(texts_in(take(data.X, self.rows), data.key_columns))
-        self.vectors = _vectors(model, take(data.X, self.embedded), data.store)
+        corpus = source.read(model, take(data.X, known := np.union1d(self.rows, self.embedded)))
+        self.outlines = Outlines.of(corpus.take(known.searchsorted(self.rows)).texts)
+        self.vectors, self.has_fair_vectors = None, False
+        if (encoder := first_encoder(model)) is None:
+            return
+        corpus = corpus.take(known.searchsorted(self.embedded))
+        self.vectors = encoder._text_vectors(corpus, data.store)
+        self.has_fair_vectors = not encoder._tunes_text_vectors
+        if not self.has_fair_vectors and encoder._training_texts_ is not None:
+            seen = is_among(corpus.texts, encoder._training_texts_)
+            # If it knows none of them, a transformer of its own may have respelt them all.
+            can_tell = bool(seen.any()) or is_frozen(model)
+            share = seen[self.embedded.searchsorted(held)].mean()
+            self.has_fair_vectors = can_tell and bool(share < _MOST_COLLISIONS)
+
+    def cross_validate(self, said: np.ndarray) -> np.ndarray:
+        """Measure each held-out row against the other folds. Shape (3, n_held_rows)."""
+        n_folds = int(np.clip(_ROWS_OVER_ALL_FOLDS / len(self.rows), N_FOLDS, _MOST_FOLDS))
+        folds = assign_folds(self.data.target.values, self.data.evidence.units, n_folds, self.seed)
+        measures = np.zeros((3, len(self.held)))
+        for fold in np.unique(folds[self.held]):
+            tested = folds[self.held] == fold
+            texts = self.texts(self.held[tested])
+            measures[:, tested] = texts.measure(*self.learn(folds != fold), said[tested])
+        return measures
 
     def learn(self, is_used: np.ndarray) -> tuple[SeenNgrams, ClassMeans | None]:
         """`is_used` is a mask over all the training rows, of shape (n_rows,)."""
-        used, own = np.flatnonzero(is_used[self.rows]), is_used[self.embedded]
-        ngrams = SeenNgrams.fit(self.counts, used, self.target.take(self.rows[used]))
+        target, used = self.data.target, np.flatnonzero(is_used[self.rows])
+        ngrams = SeenNgrams.fit(self.outlines.counts, used, target.take(self.rows[used]))
         if self.vectors is None:
             return ngrams, None
-        return ngrams, ClassMeans.fit(self.vectors[own], self.target.take(self.embedded[own]))
+        own = is_used[self.embedded]
+        return ngrams, ClassMeans.fit(self.vectors[own], target.take(self.embedded[own]))
 
-    def texts(self, held: np.ndarray) -> tuple[Counts, np.ndarray, np.ndarray | None]:
-        """Some held-out rows, as `_measure` takes them."""
+    def texts(self, held: np.ndarray) -> _Texts:
         vectors = take(self.vectors, self.embedded.searchsorted(held))
-        return self.counts, self.rows.searchsorted(held), vectors
-
-
-def _measure(
-    ngrams: SeenNgrams,
-    means: ClassMeans | None,
-    counts: Counts,
-    rows: np.ndarray,
-    vectors: np.ndarray | None,
-    said: np.ndarray,
-) -> np.ndarray:
-    """The two `SeenNgrams.shares` of some `rows` of the counts, and their cosine. Shape (3, n)."""
-    cosines = (
-        np.zeros(len(said)) if means is None or vectors is None else means.cosines(vectors, said)
-    )
-    return np.vstack([ngrams.shares(counts, rows, said), cosines])
-
-
-def _vectors(model: Any, X: Any, store: Store) -> np.ndarray | None:
-    """Those of the model's first encoder, in shape (n_rows, width). None if it has no encoder."""
-    classifier = innermost(model)
-    members = (
-        classifier.estimators_ if isinstance(classifier, StackingXGBClassifier) else [classifier]
-    )
-    for member in members:
-        if isinstance(member, EncoderMixin) and is_native(member):
-            return member._text_vectors(Corpus.read(innermost_input(model, X)), store)
-    return None
+        return _Texts(self.outlines, self.rows.searchsorted(held), vectors)

@@ -21,9 +21,9 @@ from ..combining.answers import SHARPENING
 from ..combining.tag_rules import overruled
 from ._confidence import Assured, Confidences, threshold_for_precision, threshold_for_recall
 from ._dataset import Dataset
-from ._frozen import innermost
 from ._held_out import HeldOut, Trial, ask
 from ._thresholding import ThresholdWrapper
+from ._unwrapping import innermost
 from .stacking import StackingXGBClassifier
 
 #: The chance that one threshold misses its bound. It is half of the 5% that is promised, since

@@ -160,7 +160,7 @@ class RejectOptionClassifier(ThresholdWrapper):
         elif held.is_of_folds:
             scores = SHARPENING * scores
         self._novelty_ = None
-        if data.keys is not None and len(factors):
+        if len(factors):
             if held.rows is not None:
                 self._novelty_, factors = Novelty.fit(
                     data, self.estimator_, held.rows, held.said, seed

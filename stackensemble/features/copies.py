@@ -142,6 +142,12 @@ def prose_columns(X: Any) -> dict[int, list[str]]:
     return {place: cells for place, cells in columns.items() if variety[place] >= least}
 
 
+def prose_names(frame: Any) -> list[Any]:
+    """The names of those `prose_columns` of a frame that hold one string in each cell."""
+    names = (frame.columns[place] for place in prose_columns(frame))
+    return [name for name in names if all(map(pd.api.types.is_scalar, frame[name]))]
+
+
 def _variety(texts: list[str]) -> int:
     # An ASCII word with a digit in it is an id, a time or an address.
     words = (word for text in set(texts) for word in text.split())

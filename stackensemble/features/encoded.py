@@ -10,7 +10,6 @@ import uuid
 import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -135,8 +134,8 @@ class Encoded(Tokenized):
 
         `token_dropout` is the share of those states to skip. The others have already read them.
         """
-        from ..neural.batching import drop_tokens, masked_mean
-        from ..neural.pooling import average_windows, pool
+        from ..neural.batching import drop_tokens
+        from ..neural.pooling import average_windows, window_vectors
 
         ids, mask = self._padded(rows, network)
         resume = None
@@ -150,9 +149,7 @@ class Encoded(Tokenized):
                 ids, mask, states = drop_tokens(ids, mask, states, token_dropout, n_first)
             resume = boundary, states
         shares = [text.shares for text in self.windows(rows)]
-        early = partial(masked_mean, mask=mask) if pooling.get("is_early") else None
-        states = network.run(ids, mask, resume=resume, pool=early)
-        vectors = pool(states, mask[:, : states.shape[1]], pooling, self.n_prompt)
+        vectors = window_vectors(network, ids, mask, resume, pooling, self.n_prompt)
         return average_windows(vectors, shares)
 
     def pooled_early(self, pooling: Pooling) -> Pooling:

@@ -1,10 +1,11 @@
 """An exported encoder's view of a corpus."""
 
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..runtime.graph import require
+from ..runtime.graph import require, window_inputs
 from ..runtime.pooling import Pooling, apply_steps
 from .corpus import Corpus
 from .tokenized import Reading, Tokenized
@@ -28,12 +29,7 @@ class Exported(Tokenized):
             texts = self.windows(rows)
             shares = np.concatenate([text.shares for text in texts], dtype=np.float32)[:, None]
             starts = np.cumsum([0, *(len(text.ids) for text in texts[:-1])])
-            found = self.encoder["graph"].run(self._inputs, [i for text in texts for i in text.ids])
+            inputs = partial(window_inputs, self.encoder["table"], self.encoder["table_scales"])
+            found = self.encoder["graph"].run(inputs, [ids for text in texts for ids in text.ids])
             self._outputs[key] = [np.add.reduceat(shares * own, starts) for own in found]
         return apply_steps(self._outputs[key][encoder["output"]], pooling)
-
-    def _inputs(self, ids: np.ndarray) -> dict[str, Any]:
-        vectors = self.encoder["table"]["array"][ids]
-        if (scales := self.encoder["table_scales"]) is not None:
-            vectors = vectors * scales["array"][ids]
-        return {"ids": ids[None].astype(np.int64), "token_vectors": vectors[None]}

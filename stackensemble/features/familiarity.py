@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import linalg, sparse
@@ -24,8 +24,16 @@ _CLASS_SALT = np.uint32(0x9E3779B1)
 _PRIOR_ROWS_OF_COVARIANCE = 400
 
 
-def count_ngrams(texts: list[str]) -> Counts:
-    return _NGRAMS.count([_outline(text).encode().decode("latin-1") for text in texts])
+class Outlines(NamedTuple):
+    """The n-grams of some texts, and whether each has a word or an emoji."""
+
+    counts: Counts
+    has_words: np.ndarray
+
+    @classmethod
+    def of(cls, texts: list[str]) -> Self:
+        outlines = [_outline(text).encode().decode("latin-1") for text in texts]
+        return cls(_NGRAMS.count(outlines), np.array([own[0] == " " for own in outlines], bool))
 
 
 def _outline(text: str) -> str:
@@ -34,7 +42,8 @@ def _outline(text: str) -> str:
     Of a text without words, all that counts is whether it is blank, a number or punctuation.
     """
     text = plain_typography(text[:_MOST_CHARACTERS])[0].lower()
-    word, digit, address, code, letter = _patterns()
+    masked_number, word, digit, address, code, letter = _patterns()
+    text = masked_number.sub("0000000", text)
     if not word.search(text):
         return 3 * ("\x01" if digit.search(text) else "\x02" if text else "\x03")
     text = address.sub("a@a", digit.sub("0", text))
@@ -44,6 +53,7 @@ def _outline(text: str) -> str:
 @cache
 def _patterns() -> list[Any]:
     sources = (
+        r"_num(?: [b-df-hj-np-t]{4})?(?![a-z])",
         r"(?!_)[\p{word-digit}\p{pictograph}]",
         r"[\p{digit}]",
         r"(?<![a-z0._+-])[a-z0._+-]++@[a-z0.-]++",

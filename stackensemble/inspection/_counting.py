@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._core.params import BOOLEAN, check_params, estimator_with
 from .._core.target import probabilities
 from .._core.validation import check_rows, n_rows
-from ..ensemble._frozen import innermost, innermost_input
+from ..ensemble._unwrapping import innermost, innermost_input
 from ..ensemble.stacking import StackingXGBClassifier
 
 _Z = special.ndtri(0.975)

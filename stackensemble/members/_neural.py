@@ -188,20 +188,39 @@ class EncoderMixin(HasExternalState):
         """Whether the encoder is this fit's own, so that its vectors are not worth caching."""
         return False
 
+    @property
+    def _tunes_text_vectors(self) -> bool:
+        """Whether `_text_vectors` have learnt from the labels."""
+        return self._is_tuned
+
     def _vectors(self, features: Tokenized, rows: np.ndarray) -> np.ndarray:
         """Shape (n_rows, width)."""
-        known, key = _reusable_vectors.get({}), (id(self), features.corpus.digest, rows.tobytes())
+        return self._vectors_of(self.encoder_, self.pooling_, features, rows, not self._is_tuned)
+
+    def _general_vectors(self, features: Tokenized, rows: np.ndarray) -> np.ndarray:
+        """Those that best show what a text means, for uses other than its own classes."""
+        return self._vectors(features, rows)
+
+    def _vectors_of(
+        self,
+        encoder: Encoder,
+        pooling: Pooling,
+        features: Tokenized,
+        rows: np.ndarray,
+        frozen: bool,
+    ) -> np.ndarray:
+        if (known := _reusable_vectors.get(None)) is None:
+            return features.vectors(rows, encoder, pooling, frozen=frozen)
+        key = id(self), id(encoder), features.corpus.digest, rows.tobytes()
         if key not in known:
-            is_frozen = not self._is_tuned
-            known[key] = features.vectors(rows, self.encoder_, self.pooling_, frozen=is_frozen)
+            known[key] = features.vectors(rows, encoder, pooling, frozen=frozen)
         return known[key]
 
     def _text_vectors(self, whole: Corpus, store: Store) -> np.ndarray:
-        """What the fitted encoder makes of each text, in shape (n_texts, width)."""
+        """The `_general_vectors` of any texts, in shape (n_texts, width)."""
         parts = (np.arange(c.start, c.stop) for c in chunks(whole.texts, self._chunk_characters))
-        return np.concatenate(
-            [self._vectors(self._read(whole.take(rows, store)), rows - rows[0]) for rows in parts]
-        )
+        read = ((self._read(whole.take(rows, store)), rows - rows[0]) for rows in parts)
+        return np.concatenate([self._general_vectors(*part) for part in read])
 
     def _prior_weight(self, rows_per_class: float) -> float:
         """With few rows, what it learnt in pre-training outweighs all the n-gram members."""

@@ -12,6 +12,7 @@ from .._core.params import BOOLEAN, NONE, POSITIVE, Rule, integer, one_of
 from .._core.splitting import stratified_order
 from ..features.corpus import Corpus
 from ..features.encoded import Encoded
+from ..features.text_keys import fingerprints
 from ..features.tokenized import Tokenized
 from ..text.tidying import tidy
 from ._class_names import DESCRIPTIONS, ClassNames, check_descriptions, phrases_for
@@ -256,6 +257,7 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
         self.output_layer_, self.history_ = unstandardised(head), []
         self._consult_whole_encoder(features, training, whole)
         self._tune(features, training, extra, head)
+        self._training_texts_ = fingerprints(features.corpus.keys[training.rows])
         if is_few and not training.budget.is_spent:
             rows = training.rows[stratified_order(training.target.strata(), 0)[:_ROWS_TO_RESCALE]]
             weights, bias = self.output_layer_
@@ -385,14 +387,24 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
     def _is_tuned(self) -> bool:
         return bool(self.history_)
 
+    @property
+    def _tunes_text_vectors(self) -> bool:
+        return self._is_tuned and self.whole_encoder_ is None
+
+    def _general_vectors(self, features: Tokenized, rows: np.ndarray) -> np.ndarray:
+        if self.whole_encoder_ is None:
+            return self._vectors(features, rows)
+        whole, pooling, *_ = self.whole_encoder_
+        return self._vectors_of(whole, pooling, features, rows, frozen=True)
+
     def _score(self, features: Tokenized, rows: np.ndarray) -> np.ndarray:
         inputs = [self._vectors(features, rows), self._extra(features.corpus.take(rows).texts)]
         weights, bias = self.output_layer_
         logits = np.hstack(inputs, dtype=float) @ weights + bias
         if self.whole_encoder_ is None:
             return logits
-        whole, pooling, (weights, bias), share = self.whole_encoder_
-        vectors = features.vectors(rows, whole, pooling)
+        *_, (weights, bias), share = self.whole_encoder_
+        vectors = self._general_vectors(features, rows)
         logits += share * (vectors @ weights + bias - logits)
         return logits if self.names_ is None else logits + self.names_.logits(vectors)
 

@@ -1,7 +1,6 @@
 """An encoder as an ONNX graph, from one window's tokens to its pooled vector."""
 
 from contextlib import nullcontext
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,13 +8,13 @@ import torch
 
 from .._core.shared import share
 from .._reuse.fingerprint import data_digest
+from ..runtime.graph import window_inputs
 from ..runtime.pooling import Pooling
-from .batching import masked_mean
 from .devices import tune_attention
 from .encoder import Encoder, quantized_table
 from .graphs import Inputs, export, in_8_bits
 from .network import Network, replace_table, states_in
-from .pooling import pool
+from .pooling import window_vectors
 
 #: Keys: graph, output (which of the graph's), tokenizer, id, table (the token vectors, which stay
 #: outside the graph so that they are held once), and table_scales (None for 32 bits).
@@ -40,15 +39,13 @@ class _Reader(torch.nn.Module):
             replace_table(module, lambda table, ids: given.vectors)
 
     def forward(self, ids: torch.Tensor, token_vectors: torch.Tensor) -> list[torch.Tensor]:
-        self.given.vectors, mask = token_vectors, torch.ones_like(ids, dtype=torch.bool)
+        self.given.vectors = token_vectors
         outputs: list[Any] = []
         first, vectors = self.networks[0], []
         with first.noting_outputs(self.boundary, outputs) if self.boundary else nullcontext():
             for network, pooling in zip(self.networks, self.poolings, strict=True):
                 resume = (self.boundary, states_in(outputs[0])) if outputs else None
-                early = partial(masked_mean, mask=mask) if pooling.get("is_early") else None
-                states = network.run(ids, None, resume=resume, pool=early)
-                vectors.append(pool(states, mask[:, :1] if early else mask, pooling, self.n_prompt))
+                vectors.append(window_vectors(network, ids, None, resume, pooling, self.n_prompt))
         return vectors
 
 
@@ -70,9 +67,8 @@ def export_encoders(
 
     def window(n_tokens: int) -> Inputs:
         words = np.setdiff1d(np.arange(len(small[0]["array"])), encoder["tokenizer"]["control"])
-        ids = np.random.default_rng(n_tokens).choice(words, (1, n_tokens))
-        vectors = small[0]["array"][ids] * small[1]["array"][ids]
-        return {"ids": torch.from_numpy(ids), "token_vectors": torch.from_numpy(vectors)}
+        ids = np.random.default_rng(n_tokens).choice(words, n_tokens)
+        return {name: torch.from_numpy(own) for name, own in window_inputs(*small, ids).items()}
 
     longest = min(max_length, encoder["tokenizer"]["limit"])
     name = reader.networks[0].module.config.model_type

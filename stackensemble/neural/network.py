@@ -107,9 +107,8 @@ class Network:
             return nullcontext()
 
         def hook(module: Any, inputs: Any, output: Any) -> Any:
-            if isinstance(output, torch.Tensor):
-                return pool(output)[:, None]
-            return pool(output[0])[:, None], *output[1:]
+            pooled = pool(states_in(output))[:, None]
+            return pooled if isinstance(output, torch.Tensor) else (pooled, *output[1:])
 
         layers: Any = self.layers
         return layers[-1].attention.register_forward_hook(hook)

@@ -1,8 +1,27 @@
 """Pool the states of tokens into a vector for each window, and those into one for each text."""
 
+from functools import partial
+
 import torch
 
 from ..runtime.pooling import Pooling
+from .batching import masked_mean
+from .network import Network
+
+
+def window_vectors(
+    network: Network,
+    ids: torch.Tensor,
+    mask: torch.Tensor | None,
+    resume: tuple[int, torch.Tensor] | None,
+    pooling: Pooling,
+    n_prompt: int,
+) -> torch.Tensor:
+    """Run the network, as `Network.run` does, and pool each window. Shape (n_windows, width)."""
+    counted = torch.ones_like(ids, dtype=torch.bool) if mask is None else mask
+    early = partial(masked_mean, mask=counted) if pooling.get("is_early") else None
+    states = network.run(ids, mask, resume=resume, pool=early)
+    return pool(states, counted[:, :1] if early else counted, pooling, n_prompt)
 
 
 def pool(states: torch.Tensor, mask: torch.Tensor, pooling: Pooling, n_prompt: int) -> torch.Tensor:

@@ -12,6 +12,7 @@ import numpy as np
 
 from .._core.compiled import default_threads
 from .._core.persistence import Record
+from .._core.shared import Shared
 
 
 def require(*modules: str) -> None:
@@ -26,6 +27,12 @@ def require(*modules: str) -> None:
             "An optimised network needs the extra stackensemble[onnx]: run pip install '.[onnx]' "
             f"in its checkout. ({error})"
         ) from error
+
+
+def window_inputs(table: Shared, scales: Shared | None, ids: np.ndarray) -> dict[str, np.ndarray]:
+    """What an encoder's graph takes for the `ids` of one window. A `table` in 8 bits has scales."""
+    vectors = table["array"][ids] * (1 if scales is None else scales["array"][ids])
+    return {"ids": ids[None].astype(np.int64), "token_vectors": vectors[None]}
 
 
 @dataclass(frozen=True)
