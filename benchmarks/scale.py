@@ -16,6 +16,7 @@ import corpora
 import joblib
 import numpy as np
 from common import MINILM, one_svm, peak_mb, report, run, timed
+from sklearn.base import clone
 from sklearn.ensemble import StackingClassifier
 from sklearn.metrics import f1_score
 from sklearn.model_selection import GridSearchCV
@@ -60,6 +61,7 @@ def grid_encoder():
 
 def _fit_nsmc(model, n_rows):
     texts, ratings = corpora.nsmc()
+    clone(model).fit(texts[:100], ratings[:100])  # Import and load before anything is measured.
     before = peak_mb()
     seconds = timed(model.fit, texts[:n_rows], ratings[:n_rows])[1]
     figures = {"seconds": seconds, "peak_mb": peak_mb(), "mb_before_fit": before}
@@ -81,9 +83,8 @@ def rows():
 
 
 def subsets():
-    for n in (1, 2, 4, 8, 16, 32):
-        model = se.SubsetBaggingWrapper(se.MicroTCClassifier(), n, memory=None)
-        _in_new_process(f"{n} subsets", model, 100_000)
+    for n in (1, 10):
+        _in_new_process(f"{n} subsets", se.SubsetBaggingWrapper(se.MicroTCClassifier(), n), 200_000)
 
 
 def classes():
@@ -136,16 +137,27 @@ def serving():
 
 
 def cluster():
+    """Only the members' fits can be divided among workers."""
     from distributed import Client
 
-    texts, ratings = (column[:60_000] for column in corpora.nsmc())
+    texts, ratings = (column[:200_000] for column in corpora.nsmc())
+    members = {"mtc": se.MicroTCClassifier(), "fasttext": se.FastTextClassifier()}
+    stack = se.StackingXGBClassifier(
+        [(name, se.SubsetBaggingWrapper(member, 8)) for name, member in members.items()]
+    )
     local = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     seconds = []
     for n in (1, 2):
-        se.clear_cache()  # Or the second fit would reuse the members of the first.
         with Client(n_workers=n, **local), joblib.parallel_config(backend="dask"):
-            seconds.append(timed(se.make_ensemble("fast", cv=5).fit, texts, ratings)[1])
-    report("seconds", one_worker=seconds[0], two_workers=seconds[1], ratio=seconds[0] / seconds[1])
+            clone(stack).fit(texts[:1000], ratings[:1000])  # Each worker imports the package.
+            se.clear_cache()
+            model, spent = timed(clone(stack).fit, texts, ratings)
+        seconds.append(spent)
+        divisible = sum(member.fit_seconds for member in model._reports_.values())
+        report(
+            f"{n} workers", seconds=spent, divisible=divisible, mb=len(pickle.dumps(model)) / 1e6
+        )
+    report("two workers against one", ratio=seconds[0] / seconds[1])
 
 
 if __name__ == "__main__":

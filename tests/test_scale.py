@@ -1,6 +1,7 @@
 """Workers, clusters and large batches."""
 
 import os
+import pickle
 import signal
 import tracemalloc
 from pathlib import Path
@@ -9,6 +10,9 @@ import joblib
 import numpy as np
 import pytest
 from sklearn.base import clone
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
 from support import LABELS, NEW, TEXTS, X, Y, small_fasttext
 
 import stackensemble as se
@@ -41,16 +45,50 @@ def killer(marker):
     return Killer(**small_fasttext().get_params())
 
 
-@pytest.mark.parametrize("backend", ["loky", "threading"])
-def test_n_jobs_runs_one_flat_list_and_changes_nothing(spy, expected, backend):
+@pytest.mark.parametrize(("backend", "n_jobs_run"), [("loky", 2 + 1), ("threading", 2 + 3)])
+def test_n_jobs_runs_one_flat_list_and_changes_nothing(spy, expected, backend, n_jobs_run):
+    """Each subset is one job. Threads share fastText's features, so its three fits are apart."""
     calls = spy(_runner.Parallel, "__call__")
     with joblib.parallel_config(backend=backend):
         model = stack(n_jobs=2, memory=True).fit(TEXTS, LABELS)
-    assert calls[-1][0].n_dispatched_tasks == (2 + 1) * 3
+    assert calls[-1][0].n_dispatched_tasks == n_jobs_run
     calls.clear()
     np.testing.assert_array_equal(model.predict_proba(NEW), expected)
     stack(n_jobs=2, memory=True).fit(TEXTS, LABELS)
     assert not calls
+
+
+def test_a_subset_featurises_only_its_own_rows_and_only_once(spy):
+    calls = spy(se.MicroTCClassifier, "_featurise")
+    model = stack(n_jobs=1).fit(TEXTS, LABELS)
+    subsets = model.named_estimators_.mtc.subsets_
+    tidy = np.array(se.TextNormalizer().transform(TEXTS))
+    assert [corpus.texts for _, corpus in calls] == [tidy[rows].tolist() for rows in subsets]
+
+
+def test_a_subsets_model_is_that_of_its_rows_alone():
+    bag = se.SubsetBaggingWrapper(se.FastTextClassifier(), 2).fit(TEXTS, LABELS)
+    rows = bag.subsets_[1]
+    alone = se.FastTextClassifier().fit([TEXTS[i] for i in rows], [LABELS[i] for i in rows])
+    np.testing.assert_array_equal(bag.estimators_[1].predict_proba(NEW), alone.predict_proba(NEW))
+
+
+@pytest.mark.parametrize(
+    "member", [se.NBSVMClassifier(), make_pipeline(TfidfVectorizer(), LinearSVC())]
+)
+def test_a_worker_is_sent_little_more_than_its_own_texts(monkeypatch, member):
+    sizes, run = [], _runner.Job.run
+
+    def measured(job, *args):
+        sizes.append(len(pickle.dumps(job)))
+        return run(job, *args)
+
+    monkeypatch.setattr(_runner, "_is_on_cluster", lambda: True)
+    monkeypatch.setattr(_runner.Job, "run", measured)
+    with joblib.parallel_config(backend="threading"):
+        se.SubsetBaggingWrapper(member, 5, n_jobs=2, memory=None).fit(TEXTS, LABELS)
+    assert len(sizes) == 5
+    assert max(sizes) < len(pickle.dumps(TEXTS)) / 2
 
 
 def test_a_killed_worker_leaves_the_earlier_fit(tmp_path, expected):

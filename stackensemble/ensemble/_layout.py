@@ -22,12 +22,14 @@ from ._tasks import Features, FitResult, FitTask
 class Template:
     """An unfitted estimator, and the data that its clones learn from.
 
-    `column` is the one text column that it reads, or None for all of X.
+    `column` is the one text column that it reads, or None for all of X. `subset` is the sorted
+    rows that it featurises, or None for all.
     """
 
     estimator: Any
     data: Dataset
     column: str | None
+    subset: np.ndarray | None = None
 
     @classmethod
     def checked(cls, name: str, estimator: Any, data: Dataset, column: str | None = None) -> Self:
@@ -44,9 +46,16 @@ class Template:
 
     @cached_property
     def source(self) -> Any:
-        if is_native(self.estimator):
-            return Features(self.estimator, self.data.corpus(self.column))
-        return input_for(self.estimator, self.data.X)
+        if not is_native(self.estimator):
+            return input_for(self.estimator, self.data.X)
+        corpus = self.data.corpus(self.column)
+        return Features(self.estimator, corpus if self.subset is None else corpus.take(self.subset))
+
+    def within(self, mask: np.ndarray) -> Self:
+        """For a part that trains only on some rows. An encoder's work is still shared by all."""
+        if not is_native(self.estimator) or self.estimator._uses_all_cores or mask.all():
+            return self
+        return replace(self, subset=np.flatnonzero(mask))
 
     @cached_property
     def digest(self) -> str | None:
@@ -56,7 +65,7 @@ class Template:
             return None
         X = data.corpus(self.column).digest if is_native(self.estimator) else data.digest
         names = [settings_digest(self.estimator), X, data.labels_digest]
-        return None if None in names else digest(names)
+        return None if None in names else digest(names, self.subset)
 
     def settled(self, model: Any) -> Self:
         """With the hyperparameters that any search inside a fitted clone has found."""
@@ -111,6 +120,7 @@ class Layout:
         """One for each part. `labels` replace the data's, and `role` is flags of `TrainingSet`."""
         data, (train, test), tasks = self.data, split, []
         target = data.target if labels is None else replace(data.target, values=labels)
+        held = None if self.templates[0].subset is None else data.corpus().take(test)
         for part, (template, mask) in enumerate(zip(self.templates, self.masks, strict=True)):
             full_size = len(data.with_weight(np.flatnonzero(mask)))
             training = replace(data.training_set(train[mask[train]], full_size, target), **role)
@@ -118,7 +128,11 @@ class Layout:
             asked = self.part_method if len(rows) else None
             inputs = training.rows, labels, full_size, role, rows, asked, keep_model
             key = template.digest and digest(template.digest, inputs)
-            job = template.estimator, template.source, training, rows, self.part_method
+            scored: Any = rows
+            if template.subset is not None:
+                training = replace(training, rows=template.subset.searchsorted(training.rows))
+                scored = held if len(rows) == len(test) else data.corpus().take(rows)
+            job = template.estimator, template.source, training, scored, self.part_method
             tasks.append(FitTask(self.name, *job, keep_model, data.strata, key))
         return tasks
 

@@ -9,11 +9,11 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from .._core.budget import ENDLESS, Budget, Stopwatch
 from .._core.compiled import default_threads
-from .._core.foreign import naming_errors
 from .._core.params import is_integer
 from .._core.progress import Verbose, progress
 from .._reuse.store import Store
-from ._tasks import Features, FitResult, FitTask
+from ._jobs import Job, group_tasks
+from ._tasks import FitResult, FitTask
 
 #: With less time left than this, tasks run in this process.
 _SECONDS_TO_START_WORKERS = 10
@@ -54,48 +54,52 @@ class Runner:
         here = [place for place in todo if tasks[place].uses_all_cores and not _is_on_cluster()]
         sent = [place for place in todo if place not in here]
 
-        def finished() -> Iterator[FitResult]:
-            yield from self._in_parallel([tasks[place] for place in sent], budget)
-            yield from (tasks[place].run(budget, self.store) for place in here)
-
-        for place, result in zip(sent + here, finished(), strict=True):
-            results[place] = result
-            if result.is_reproducible and not self.store.folder:
-                self.store.save(tasks[place].key, result)
-            self._advance(1)
+        for places in (sent, here):
+            for number, result in self._finished(
+                [tasks[i] for i in places], budget, places is here
+            ):
+                results[places[number]] = result
+                if result.is_reproducible and not self.store.folder:
+                    self.store.save(tasks[places[number]].key, result)
+                self._advance(1)
         return results
 
-    def _in_parallel(self, tasks: list[FitTask], budget: Budget) -> Iterator[FitResult]:
+    def _finished(
+        self, tasks: list[FitTask], budget: Budget, stay_here: bool
+    ) -> Iterator[tuple[int, FitResult]]:
+        """The place and the result of each task, as they come."""
+        prefer = "threads" if all(task.is_native for task in tasks) else None
+        backend = get_active_backend(prefer=prefer)[0]
+        are_sent = _is_on_cluster() or not getattr(backend, "supports_sharedmem", False)
+        n_jobs = self._n_jobs(tasks)
+        n_workers = 1 if stay_here or len(tasks) < 2 else effective_n_jobs(n_jobs)
+        if are_sent and budget.seconds_left < _SECONDS_TO_START_WORKERS:
+            n_workers = 1
+        are_sent &= n_workers > 1
+        groups = [[place] for place in range(len(tasks))]
+        if budget.is_endless:  # Under a time limit, their order decides what is left undone.
+            groups = group_tasks(tasks, n_workers, are_sent=are_sent)
+
+        def job(places: list[int]) -> Job:
+            own = [tasks[place] for place in places]
+            return Job([own[0].on_its_own_rows()] if are_sent and not own[0].is_native else own)
+
+        done = (job(places).run(budget, self.store) for places in groups)
+        if n_workers > 1:
+            return_as = "generator" if backend.supports_return_generator else "list"
+            parallel = Parallel(n_jobs, prefer=prefer, batch_size=1, return_as=return_as)
+            done = parallel(delayed(Job.run)(job(places), budget, self.store) for places in groups)
+        for places, results in zip(groups, done, strict=True):
+            yield from zip(places, results, strict=True)
+
+    def _n_jobs(self, tasks: list[FitTask]) -> int | None:
         """Native members release the GIL, so they take threads even when no jobs are asked for."""
-        prefer, n_jobs = "threads" if all(t.is_native for t in tasks) else None, self.n_jobs
-        backend, configured = get_active_backend(prefer=prefer)
-        has_threads = getattr(backend, "supports_sharedmem", False) and not _is_on_cluster()
+        is_unset = self.n_jobs is None and get_active_backend(prefer="threads")[1] in (None, 1)
         # Unseeded members would draw from the global generator in any order.
         seeded = all(is_integer(vars(task.estimator).get("random_state")) for task in tasks)
-        if (
-            n_jobs is None
-            and configured in (None, 1)
-            and prefer
-            and seeded
-            and not _is_on_cluster()
-        ):
-            n_jobs = default_threads()
-        is_late = budget.seconds_left < _SECONDS_TO_START_WORKERS and not has_threads
-        if len(tasks) < 2 or is_late or effective_n_jobs(n_jobs) == 1:
-            yield from (task.run(budget, self.store) for task in tasks)
-            return
-        return_as = "generator" if backend.supports_return_generator else "list"
-        parallel = Parallel(n_jobs, prefer=prefer, batch_size=1, return_as=return_as)
-        if not has_threads:  # Or each task would compute its member's features again.
-            waiting = {
-                id(task.source): task
-                for task in tasks
-                if task.is_native and task.source.value is None and not task.uses_all_cores
-            }
-            computed = list(parallel(map(delayed(_featurise), waiting.values())))
-            for task, features in zip(waiting.values(), computed, strict=True):
-                task.source.value, task.source._seconds = features.value, features.seconds
-        yield from parallel(delayed(FitTask.run)(task, budget, self.store) for task in tasks)
+        if is_unset and seeded and all(task.is_native for task in tasks) and not _is_on_cluster():
+            return default_threads()
+        return self.n_jobs
 
     def _advance(self, n_tasks: int) -> None:
         if self._watch is None:
@@ -108,9 +112,3 @@ class Runner:
 
 def _is_on_cluster() -> bool:
     return "dask" in type(get_active_backend()[0]).__name__.lower()
-
-
-def _featurise(task: FitTask) -> Features:
-    with naming_errors(task.name):
-        task.source.get()
-    return task.source

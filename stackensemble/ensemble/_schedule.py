@@ -137,7 +137,9 @@ class Scheduler:
         plan = member.plan
         tasks = plan.tasks(number, plan.split(number), may_be_last=not self.budget.is_endless)
         first = member.rounds[0].results if 0 in member.rounds else []
-        seconds = max((result.seconds - result.feature_seconds for result in first), default=0)
+        # A subset, and a worker in another process, may have to compute its features again.
+        has_features = tasks[0].is_native and tasks[0].source.value is not None
+        seconds = max((r.seconds - has_features * r.feature_seconds for r in first), default=0)
         return [replace(task, expected_seconds=_ROUND_MARGIN * seconds) for task in tasks]
 
     def _settled(self, member: MemberResults) -> MemberResults:
@@ -190,7 +192,7 @@ class Scheduler:
             if size < len(train):
                 n_test = max(_FEWEST_SCORED_ROWS, size * len(test) // len(train))
                 split = np.sort(train[:size]), np.sort(test[:n_test])
-                tasks = [task.on_its_own_rows() for task in plan.tasks(0, split, may_be_last=True)]
+                tasks = [task.as_a_trial() for task in plan.tasks(0, split, may_be_last=True)]
                 cuts = (Cut(size, len(train), "rows", Status.PARTIAL),)  # type: ignore[assignment]
             # One that watches the budget is here only as a last resort, so it must not stop early.
             results = self.runner.run(tasks, ENDLESS if plan.watches_budget else budget)

@@ -16,7 +16,7 @@ from .._reuse.fingerprint import global_random_state
 from .._reuse.store import Store
 from ..features.corpus import Corpus
 from ..features.encoded import Encoded
-from ..members.base import TextClassifier
+from ..members.base import TextClassifier, score_texts
 from ..members.training_set import TrainingSet
 
 
@@ -44,14 +44,9 @@ class Features:
         value = self.value
         return value.seconds_a_row if isinstance(value, Encoded) else self.seconds / max(1, n_rows)
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Send a worker either the finished features or the texts. An encoder's stay here."""
-        is_sent = self.value is not None and not self.member._uses_all_cores
-        left_out = {"corpus": None} if is_sent else {"value": None, "_seconds": 0.0}
-        return vars(self) | left_out | {"_lock": None}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=threading.Lock())
+    def __reduce__(self) -> Any:
+        """A copy has only the texts, which are a tenth of the size. A worker computes the rest."""
+        return Features, (self.member, self.corpus)
 
 
 @dataclass(frozen=True)
@@ -94,15 +89,12 @@ _SKIPPED = FitResult(None, np.empty((0, 1)), (Cut(0, 1, "fits", Status.SKIPPED),
 class FitTask:
     """Fit a clone of one estimator on some rows, and score others.
 
-    It is one opaque object so that Dask keeps it in the task graph. Large arguments would be
-    scattered instead, and lost with the worker that held them.
-
     Attributes
     ----------
     source : Features or X
         The former for a native member, and the latter for a foreign one.
-    test : ndarray of shape (n_test_rows,)
-        The rows to score, by `method`.
+    test : ndarray of shape (n_test_rows,), or Corpus
+        The rows to score, by `method`. They are given as texts if the source holds only a subset.
     strata : ndarray of shape (n_rows,) or None
         Of all the rows, for a foreign member that takes them.
     key : str or None
@@ -115,7 +107,7 @@ class FitTask:
     estimator: Any
     source: Any
     training: TrainingSet
-    test: np.ndarray
+    test: Any
     method: str
     keep_model: bool
     strata: np.ndarray | None
@@ -130,18 +122,26 @@ class FitTask:
     def uses_all_cores(self) -> bool:
         return any(part._uses_all_cores for part in nested_of(Estimator, self.estimator))
 
+    @property
+    def is_of_a_subset(self) -> bool:
+        return isinstance(self.test, Corpus)
+
     def on_its_own_rows(self) -> Self:
-        """The same task, which featurises only the rows that it uses, and is not cached."""
-        if not self.is_native:
-            return replace(self, key=None)
-        n_train, rows = len(self.training.rows), np.append(self.training.rows, self.test)
-        return replace(
-            self,
-            source=Features(self.estimator, self.source.corpus.take(rows)),
-            training=replace(self.training, rows=np.arange(n_train), full_size=n_train),
-            test=np.arange(n_train, len(rows)),
-            key=None,
-        )
+        """The same task, whose source holds only the rows that it uses."""
+        rows, test = self.training.rows, self.test
+        training = replace(self.training, rows=np.arange(len(rows)))
+        if not self.is_of_a_subset:
+            rows, test = np.append(rows, test), len(rows) + np.arange(len(test))
+        task = replace(self, training=training, test=test, strata=take(self.strata, rows))
+        if self.is_native:
+            return replace(task, source=Features(self.estimator, self.source.corpus.take(rows)))
+        return replace(task, source=take(self.source, rows))
+
+    def as_a_trial(self) -> Self:
+        """For a few of a member's rows, as if there were no others. It is not cached."""
+        task = self.on_its_own_rows() if self.is_native else self
+        training = replace(task.training, full_size=len(task.training.rows))
+        return replace(task, training=training, key=None)
 
     def run(self, budget: Budget, store: Store) -> FitResult:
         """A worker calls this. It uses only a store with a folder, which all workers can see."""
@@ -180,22 +180,32 @@ class FitTask:
         """The model, its scores for the test rows, and the seconds that those took."""
         if self.is_native:
             training = training.without_zero_weights(self.estimator.class_weight)
-        X: Any
-        if not training.is_learnable:
-            model, X = _constant_model(training), np.zeros((len(self.test), 1))
-        elif self.is_native:
+        if self.is_native and training.is_learnable and not self.is_of_a_subset:
             features = self.source.get()
             return self.estimator._fit_and_score(features, training, self.test, self.method)
-        else:
-            metadata = {"sample_weight": training.sample_weight, "groups": training.groups}
-            metadata["strata"] = take(self.strata, training.rows)
-            X = take(self.source, training.rows)
-            model = fit_clone(self.estimator, X, training.target, metadata)
-            X = take(self.source, self.test) if len(self.test) else None
-        watch, scores = Stopwatch(), np.empty((0, training.target.n_classes))
-        if len(self.test):
-            scores = class_scores(model, X, self.method, training.target)
-        return model, scores.astype(np.float32), watch.seconds
+        model, watch = self._fit(training), Stopwatch()
+        return model, self._score(model, training).astype(np.float32), watch.seconds
+
+    def _fit(self, training: TrainingSet) -> Any:
+        if not training.is_learnable:
+            return _constant_model(training)
+        if self.is_native:
+            return self.estimator._blank()._train(self.source.get(), training)
+        metadata = {"sample_weight": training.sample_weight, "groups": training.groups}
+        metadata["strata"] = take(self.strata, training.rows)
+        X = take(self.source, training.rows)
+        return fit_clone(self.estimator, X, training.target, metadata)
+
+    def _score(self, model: Any, training: TrainingSet) -> np.ndarray:
+        target, n_rows = training.target, len(self.test)
+        if not n_rows:
+            return np.empty((0, target.n_classes))
+        if not training.is_learnable:
+            return class_scores(model, np.zeros((n_rows, 1)), self.method, target)
+        if self.is_native:
+            (scores,) = score_texts([model], self.test, Store(None))
+            return model._answer(scores, self.method, target.classes)
+        return class_scores(model, take(self.source, self.test), self.method, target)
 
 
 def _constant_model(training: TrainingSet) -> DummyClassifier:

@@ -177,8 +177,8 @@ class SubsetBaggingWrapper(MultiPartClassifier):
                 if self.separate_columns
                 else pick_method(self.estimator, *PROBABILITIES_FIRST)
             )
-        templates = [Template.checked(name, self.estimator, data)] * self.n_subsets
         masks = [subset_of == subset for subset in range(self.n_subsets)]
+        templates = list(map(Template.checked(name, self.estimator, data).within, masks))
         return _Subsets(name, method, asked, templates, masks, self, metric, seed)
 
     def _adopt_subsets(self, layout: _Subsets, train: np.ndarray, results: list[FitResult]) -> Self:

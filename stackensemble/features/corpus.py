@@ -42,7 +42,12 @@ class Corpus:
         return len(self.texts)
 
     def __reduce__(self) -> Any:
-        return Corpus, (self.texts, self.store, self.columns)
+        return _unpack, (self._packed, len(self), self.store, self.columns)
+
+    @cached_property
+    def _packed(self) -> bytes:
+        """So that many jobs can carry it at little cost. A tidy text has no line feed."""
+        return "\n".join(self.texts).encode()
 
     def take(self, rows: np.ndarray, store: Store | None = None) -> Corpus:
         """Some of the texts. Without a store, their features are not cached."""
@@ -68,3 +73,7 @@ class Corpus:
         if not self.store.enabled:
             return compute(self.texts)
         return self.store.features(f"{self.digest} {settings!r}", lambda: compute(self.texts))
+
+
+def _unpack(packed: bytes, n_texts: int, store: Store, columns: Sequence[list[str]]) -> Corpus:
+    return Corpus(packed.decode().split("\n")[:n_texts], store, columns)

@@ -81,12 +81,11 @@ class NgramCounter:
     def count(self, strings: list[str], vocabulary: Vocabulary | None = None) -> Counts:
         """Count the keys of a vocabulary, or else all."""
         columns: Any = VocabularyBuilder() if vocabulary is None else vocabulary
-        parts = [
-            self._count_chunk(strings[chunk], columns.find)
-            for chunk in [*chunks(strings, _CHUNK_CHARACTERS)] or [slice(0)]
-        ]
+        runs = [*chunks(strings, _CHUNK_CHARACTERS)] or [slice(0)]
+        parts = (self._count_chunk(strings[run], columns.find) for run in runs)
+        matrix = SparseRows.stack(parts) if len(runs) > 1 else next(parts)
         found = columns.build() if vocabulary is None else vocabulary
-        return Counts(SparseRows.stack(parts, len(found)), found)
+        return Counts(SparseRows(*matrix[:3], len(found)), found)
 
     def spell(self, strings: list[str], vocabulary: Vocabulary) -> list[str]:
         """Write out, as microtc does, the tokens of a vocabulary that came from these strings."""

@@ -1,5 +1,6 @@
 """A light CSR matrix, whose few operations are compiled and release the GIL."""
 
+from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -22,12 +23,15 @@ class SparseRows(NamedTuple):
         return cls(matrix.indptr.astype(np.int64), matrix.indices, matrix.data, cells.shape[1])
 
     @classmethod
-    def stack(cls, parts: list[Self], n_columns: int) -> Self:
-        if len(parts) == 1:
-            return parts[0]._replace(n_columns=n_columns)
-        lengths = np.concatenate([[0], *(part.lengths for part in parts)])
-        indices = np.concatenate([part.indices for part in parts])
-        return cls(lengths.cumsum(), indices, np.concatenate([p.data for p in parts]), n_columns)
+    def stack(cls, parts: Iterable[Self]) -> Self:
+        """Each part is copied as it comes, so that no cell is held twice."""
+        lengths, indices, data = [np.zeros(1, np.int64)], bytearray(), bytearray()
+        for part in parts:
+            lengths.append(part.lengths)
+            indices += part.indices.data
+            data += part.data.data
+        cells = np.frombuffer(indices, np.int32), np.frombuffer(data, np.float32)
+        return cls(np.concatenate(lengths).cumsum(), *cells, part.n_columns)
 
     @property
     def n_rows(self) -> int:
