@@ -21,6 +21,7 @@ import stackensemble as se
 from stackensemble import StackingXGBClassifier as Stack
 from stackensemble._reuse import fingerprint
 from stackensemble._reuse.store import process_store
+from stackensemble.features import corpus
 
 
 def one(member=None, **params):
@@ -45,6 +46,16 @@ def test_a_search_fits_each_member_once(spy):
     fresh = GridSearchCV(Stack(members, cv=3, memory=None), grid, cv=2, refit=False).fit(X, Y)
     assert len(fits) == 8 + 6 * 8
     np.testing.assert_array_equal(*(s.cv_results_["mean_test_score"] for s in (reused, fresh)))
+
+
+def test_a_search_scores_its_test_rows_once_with_each_member(spy):
+    reads, tidied = spy(se.NBSVMClassifier, "_read"), spy(corpus, "tidy")
+    grid = {"member__C": [0.01, 1], "max_depth": [2, 3, 4]}
+    search = GridSearchCV(one(), grid, scoring="neg_log_loss", cv=2, refit=False)
+    reused = search.fit(X, Y).cv_results_["mean_test_score"]
+    assert (len(reads), len(tidied)) == (2 * 2, len(X))
+    fresh = search.set_params(estimator__memory=None).fit(X, Y).cv_results_["mean_test_score"]
+    np.testing.assert_array_equal(reused, fresh)
 
 
 def test_installed_pipelines_are_reused_until_the_cache_is_cleared(spy):

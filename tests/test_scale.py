@@ -17,6 +17,7 @@ from support import LABELS, NEW, TEXTS, X, Y, small_fasttext
 
 import stackensemble as se
 from stackensemble.ensemble import _asking, _runner
+from stackensemble.members import base
 
 
 def stack(**params):
@@ -120,3 +121,13 @@ def test_prediction_memory_does_not_follow_the_batch(monkeypatch):
         tracemalloc.stop()
     assert peaks[1] < 1.3 * peaks[0]
     np.testing.assert_array_equal(probabilities[-300:], probabilities[:300])
+
+
+def test_a_large_batch_is_read_on_threads_with_the_same_answers(spy):
+    pools = spy(base.ThreadPoolExecutor, "map")
+    model, texts = se.make_ensemble(prune=False, n_jobs=2).fit(X, Y), TEXTS * 2
+    chances = model.predict_proba(texts)
+    assert len(pools) == 1
+    apart = [model.predict_proba(texts[start : start + 20]) for start in range(0, len(texts), 20)]
+    np.testing.assert_allclose(chances, np.concatenate(apart), rtol=1e-12)
+    assert len(pools) == 1

@@ -8,8 +8,8 @@ import numpy as np
 from .._core.foreign import class_scores, naming_errors
 from .._core.target import Target
 from .._core.validation import CHUNK_ROWS, check_rows, row_chunks, text_columns
-from .._reuse.store import Store
-from ..features.corpus import Corpus
+from .._reuse.store import Store, names_of_fits
+from ..features.corpus import Corpora, Corpus
 from ..features.text_keys import text_keys
 from ..members.base import is_native, score_texts
 from ._dataset import input_for
@@ -30,17 +30,12 @@ class Question(NamedTuple):
 class Batch:
     """Some rows of X. Their texts are tidied once, for all who read them."""
 
-    def __init__(self, X: Any, like: Target, store: Store) -> None:
-        self.X, self.like, self.store = X, like, store
-        self._corpora: dict[str | None, Corpus] = {}
-
-    def corpus(self, column: str | None = None) -> Corpus:
-        if column not in self._corpora:
-            self._corpora[column] = Corpus.read(self.X if column is None else self.X[column])
-        return self._corpora[column]
+    def __init__(self, X: Any, like: Target, store: Store, n_jobs: int | None) -> None:
+        self.X, self.like, self.store, self.n_jobs = X, like, store, n_jobs
+        self.corpora = Corpora(X, store)
 
     def keys(self, columns: list[Any]) -> np.ndarray:
-        return text_keys(self.X, columns) if columns else self.corpus().keys
+        return text_keys(self.X, columns) if columns else self.corpora[None].keys
 
     def scores(self, questions: Sequence[Question]) -> list[np.ndarray]:
         """For each question, an array of shape (n_rows, n_classes)."""
@@ -53,14 +48,27 @@ class Batch:
                 with naming_errors(name), self.store.for_members():
                     scores[place] = class_scores(model, input_for(model, self.X), method, self.like)
         for column, places in natives.items():
-            raw = score_texts([questions[i].model for i in places], self.corpus(column), self.store)
+            raw = self._native_scores([questions[i].model for i in places], self.corpora[column])
             for place, own in zip(places, raw, strict=True):
                 _, model, method, _ = questions[place]
                 scores[place] = model._answer(own, method, self.like.classes)
         return scores
 
+    def _native_scores(self, models: list[Any], corpus: Corpus) -> list[np.ndarray]:
+        """The candidates of a search share members, whose scores for its test rows are kept."""
+        if not self.store.enabled:
+            return score_texts(models, corpus, self.store, self.n_jobs)
+        keys = [(name := names_of_fits.get(m)) and f"{name} {corpus.digest}" for m in models]
+        scores = list(map(self.store.load, keys))
+        if new := [place for place, own in enumerate(scores) if own is None]:
+            found = score_texts([models[place] for place in new], corpus, self.store, self.n_jobs)
+            for place, own in zip(new, found, strict=True):
+                scores[place] = own
+                self.store.save(keys[place], own)
+        return scores
 
-def batches(X: Any, like: Target, store: Store) -> Iterator[Batch]:
+
+def batches(X: Any, like: Target, store: Store, n_jobs: int | None) -> Iterator[Batch]:
     """`like` gives the classes that the scores will have."""
     size = min(CHUNK_ROWS, _MOST_CELLS // like.n_classes)
-    return (Batch(rows, like, store) for rows in row_chunks(check_rows(X), size))
+    return (Batch(rows, like, store, n_jobs) for rows in row_chunks(check_rows(X), size))

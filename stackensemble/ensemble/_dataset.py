@@ -34,7 +34,7 @@ from .._core.weights import check_weights, relative_weights
 from .._reuse.fingerprint import digest, names_files
 from .._reuse.store import Store
 from ..features.copies import find_evidence, find_evidence_in, prose_names
-from ..features.corpus import Corpus
+from ..features.corpus import Corpora, Corpus
 from ..features.text_keys import fingerprints, text_keys
 from ..members.training_set import TrainingSet
 
@@ -84,13 +84,10 @@ class Dataset:
         )
         self.groups = check_groups(groups, len(self.all))
         self.strata = None if strata is None else _joint_codes(strata, len(self.all))
-        self._corpora: dict[str | None, Corpus] = {}
+        self._corpora = Corpora(self.X, store)
 
     def corpus(self, column: str | None = None) -> Corpus:
         """The tidy texts, or those of one text column."""
-        if column not in self._corpora:
-            X = self.X if column is None else self.X[column]
-            self._corpora[column] = Corpus.read(X, self.store)
         return self._corpora[column]
 
     @cached_property

@@ -11,7 +11,7 @@ from .._core.budget import ENDLESS, Budget, Stopwatch
 from .._core.compiled import default_threads
 from .._core.params import is_integer
 from .._core.progress import Verbose, progress
-from .._reuse.store import Store
+from .._reuse.store import Store, names_of_fits
 from ._jobs import Job, group_tasks
 from ._tasks import FitResult, FitTask
 
@@ -62,6 +62,9 @@ class Runner:
                 if result.is_reproducible and not self.store.folder:
                     self.store.save(tasks[places[number]].key, result)
                 self._advance(1)
+        for task, result in zip(tasks, results, strict=True):
+            if task.is_native and result.is_reproducible and result.model is not None:
+                names_of_fits[result.model] = task.key
         return results
 
     def _finished(

@@ -203,7 +203,9 @@ class SubsetBaggingWrapper(MultiPartClassifier):
         weights = self.weights_[:, None] * self._knows_class_
         averages = [
             _average(batch.scores(questions), self._method_, weights, like)
-            for batch in batches(X, like, Store(self.memory and self._is_being_scored()))
+            for batch in batches(
+                X, like, Store(self.memory and self._is_being_scored()), self.n_jobs
+            )
         ]
         return np.concatenate(averages or [np.empty((0, like.n_classes))])
 

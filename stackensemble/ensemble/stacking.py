@@ -493,7 +493,8 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
             for name, models in inputs.items()
             for model in models
         ]
-        for batch in batches(X, like, Store(bool(self.memory) and self._is_being_scored())):
+        store = Store(bool(self.memory) and self._is_being_scored())
+        for batch in batches(X, like, store, self.n_jobs):
             scores = iter(batch.scores(questions))
             yield {name: np.array([next(scores) for _ in inputs[name]]) for name in inputs}, batch
 

@@ -1,5 +1,6 @@
 """Tidy texts, and the features that have been computed from them."""
 
+import sys
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, Self
@@ -9,8 +10,14 @@ import numpy as np
 from .._core.validation import read_texts, text_columns
 from .._reuse.fingerprint import data_digest
 from .._reuse.store import Store
-from ..text.tidying import check_texts, tidy
+from ..text.tidying import tidy
 from .subwords import word_keys
+
+
+class _Texts(list[str]):
+    @property
+    def nbytes(self) -> int:
+        return sys.getsizeof(self) + sum(map(sys.getsizeof, self))
 
 
 class Corpus:
@@ -35,8 +42,13 @@ class Corpus:
 
     @classmethod
     def read(cls, X: Any, store: Store | None = None) -> Self:
-        names = text_columns(X)
-        return cls(check_texts(X), store, [read_texts(X[name]) for name in names if len(names) > 1])
+        """Each candidate of a search reads the same X, so a store keeps the tidy texts."""
+        names, cells = text_columns(X), read_texts(X)
+        if store and store.enabled:
+            texts = list(store.features(data_digest(cells), lambda: _Texts(map(tidy, cells))))
+        else:
+            texts = list(map(tidy, cells))
+        return cls(texts, store, [read_texts(X[name]) for name in names if len(names) > 1])
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -66,7 +78,7 @@ class Corpus:
     @cached_property
     def keys(self) -> np.ndarray:
         """A 64-bit hash of each text."""
-        return word_keys(self.texts)
+        return self.features("keys", word_keys)
 
     def features[T](self, settings: Any, compute: Callable[[list[str]], T]) -> T:
         """Compute features of all texts, unless the store has those of the same settings."""
@@ -77,3 +89,14 @@ class Corpus:
 
 def _unpack(packed: bytes, n_texts: int, store: Store, columns: Sequence[list[str]]) -> Corpus:
     return Corpus(packed.decode().split("\n")[:n_texts], store, columns)
+
+
+class Corpora(dict[str | None, Corpus]):
+    """The texts of X by text column, or by None for all of them. Each is read when it is needed."""
+
+    def __init__(self, X: Any, store: Store) -> None:
+        self.X, self.store = X, store
+
+    def __missing__(self, column: str | None) -> Corpus:
+        self[column] = Corpus.read(self.X if column is None else self.X[column], self.store)
+        return self[column]

@@ -3,8 +3,10 @@
 The hashes and `defuse` are part of the stored format: changing them breaks pickles.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from hashlib import blake2b
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -62,9 +64,9 @@ class Layout(Record, tag="subword layout"):
 
     def text_rows(self, lines: list[str], *, learn_words: bool = False) -> Subwords:
         """The rows that each defused text uses. With `learn_words`, every word gets its own."""
-        ids = {END_OF_TEXT: 0}
+        ids = defaultdict(count(1).__next__, {END_OF_TEXT: 0})  # Each new word gets a number.
         text = f" {END_OF_TEXT} ".join([*lines, ""])
-        tokens = np.array([ids.setdefault(word, len(ids)) for word in text.split()], np.int32)
+        tokens = np.fromiter(map(ids.__getitem__, text.split()), np.int32)
         keys = word_keys(list(ids))
         layout = replace(self, vocabulary=Vocabulary(np.unique(keys))) if learn_words else self
         words, hashes = layout._word_rows(list(ids), keys)

@@ -2,13 +2,17 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import repeat
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from joblib import effective_n_jobs
 
 from .._core.base import Classifier, atomic, widen
 from .._core.budget import Stopwatch
+from .._core.compiled import default_threads
 from .._core.target import (
     check_class_weight,
     check_learnable,
@@ -27,6 +31,8 @@ _PUBLIC_METHODS = ("fit", "predict", "predict_proba", "decision_function")
 #: Under a time limit: the cost of scoring a row against that of training on one, and the largest
 #: share of the time that is kept for scoring.
 _COST_OF_SCORING, _MOST_TIME_FOR_SCORING = 0.7, 0.25
+#: Fewer characters are scored sooner than threads can start.
+_CHARACTERS_FOR_THREADS = 20_000
 
 
 class TextClassifier(Classifier):
@@ -170,13 +176,28 @@ def is_native(estimator: Any) -> bool:
     )
 
 
-def score_texts(models: Sequence[TextClassifier], whole: Corpus, store: Store) -> list[Any]:
-    """Each model's scores. They read each chunk together, to share what they can."""
+def score_texts(
+    models: Sequence[TextClassifier], whole: Corpus, store: Store, n_jobs: int | None = 1
+) -> list[Any]:
+    """Each model's scores. They read each chunk together, to share what they can.
+
+    N-gram members release the GIL, so they read a large chunk on `n_jobs` threads.
+    """
     results = [np.empty((len(whole), len(model.classes_))) for model in models]
+    may_thread = len(models) > 1 and not any(model._uses_all_cores for model in models)
     for chunk in chunks(whole.texts, min(model._chunk_characters for model in models)):
         corpus = whole.take(np.arange(chunk.start, chunk.stop), store)
-        rows = np.arange(len(corpus))
-        read = [model._read(corpus) for model in models]
-        for model, features, scores in zip(models, read, results, strict=True):
-            scores[chunk] = model._score(features, rows)
+        if may_thread and sum(map(len, corpus.texts)) >= _CHARACTERS_FOR_THREADS:
+            n_threads = default_threads() if n_jobs is None else effective_n_jobs(n_jobs)
+            with ThreadPoolExecutor(n_threads) as pool:
+                found = list(pool.map(_score_corpus, models, repeat(corpus)))
+        else:
+            read, rows = [model._read(corpus) for model in models], np.arange(len(corpus))
+            found = [model._score(own, rows) for model, own in zip(models, read, strict=True)]
+        for scores, own in zip(results, found, strict=True):
+            scores[chunk] = own
     return results
+
+
+def _score_corpus(model: TextClassifier, corpus: Corpus) -> np.ndarray:
+    return model._score(model._read(corpus), np.arange(len(corpus)))
