@@ -1,6 +1,8 @@
 """A model beside its optimised copy.
 
 python benchmarks/serving.py [balanced] [embedder] [fast] [promises] [web_server]
+
+ONNX_PEER_PYTHON in the environment names a Python that has sentence-transformers[onnx].
 """
 
 import json
@@ -22,6 +24,7 @@ import joblib
 import live
 import numpy as np
 from common import MINILM, report, run, timed
+from onnx_peer import report_speed
 from sklearn.metrics import f1_score
 
 import stackensemble as se
@@ -78,10 +81,12 @@ def embedder():
 
     texts = se.TextNormalizer().transform(corpora.load("malayalam").train[:800]).tolist()
     light = se.optimize_for_inference(se.BertEmbedder(max_length=128).fit([]), texts)
-    ways = {"optimised": light.transform, "peer": SentenceTransformer(MINILM).encode}
-    for embed in ways.values():
-        embed(texts[:8])
-    report("texts a second", **{name: len(texts) / timed(f, texts)[1] for name, f in ways.items()})
+    report_speed("optimised", light.transform, texts)
+    report_speed("sentence-transformers", SentenceTransformer(MINILM).encode, texts)
+    if python := os.environ.get("ONNX_PEER_PYTHON"):
+        subprocess.run(
+            [python, HERE / "onnx_peer.py"], input=json.dumps(texts).encode(), check=True
+        )
 
 
 def promises():

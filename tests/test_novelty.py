@@ -48,7 +48,7 @@ def test_confidence_is_what_the_threshold_is_compared_with():
     model, new = router().fit(TEXTS[:200], LABELS[:200]), [*TEXTS[200:], *NONSENSE]
     confidence, plain = model.confidence(new), model.predict_proba(new).max(axis=1)
     assert (confidence <= plain + 1e-12).all()
-    assert 0.6 < np.mean(confidence == plain) < 0.9
+    assert 0.35 < np.mean(confidence == plain) < 0.65
     assert confidence[-len(NONSENSE) :].tolist() == [0] * len(NONSENSE)
     for model.threshold_ in (0.0, 0.6, 0.9):
         assert (model.predict(new) != "reject").tolist() == (

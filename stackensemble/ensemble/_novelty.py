@@ -25,7 +25,7 @@ _MOST_FOLDS, _ROWS_OVER_ALL_FOLDS = 25, 100_000
 #: Of the standard scores of a text's share of its class's n-grams, of all n-grams, and its cosine.
 _WEIGHTS, _WEIGHTS_WITH_VECTORS = (0.75, 0.3, 0.0), (0.45, 0.1, 0.65)
 #: The share of in-scope texts whose confidence is lowered. More would cost coverage, for no gain.
-_SHARE_LOWERED = 1 / 8
+_SHARE_LOWERED = 1 / 2
 #: A text is foreign if its share of known n-grams is under this fraction of the usual share.
 _FOREIGN_SHARE = 0.4
 #: In standard deviations: how much further from its class an encoder puts a translated text; and
