@@ -2,6 +2,7 @@
 
 A cached kernel is not recompiled when a function that it calls changes in another file, so kernels
 call only subroutines of their own file. None starts threads: they release the GIL instead.
+They use plain loops, because one NumPy expression, such as ``a += 1``, can take seconds to compile.
 """
 
 import os

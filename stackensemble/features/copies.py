@@ -95,7 +95,9 @@ def _find_copies(texts: list[str]) -> np.ndarray:
     rarity = np.log((len(cores) + 2) / (frequencies + 1)).astype(np.float32)
     leaders = np.arange(len(cores))
     posted = np.full((matrix.n_columns, _LEADERS_FOR_A_SHINGLE), -1, dtype=np.int32)
-    _follow_leaders(matrix.indptr, matrix.indices, frequencies, rarity, posted, leaders)
+    owner, compared = (np.full(size, -1, dtype=np.int32) for size in (len(posted), len(cores)))
+    scratch = owner, compared, np.zeros(len(cores)), *np.empty((2, _PROBES), dtype=np.int64)
+    _follow_leaders(matrix.indptr, matrix.indices, frequencies, rarity, posted, leaders, *scratch)
     too_short = np.array([len(core) < _FEWEST_CHARACTERS for core in cores], dtype=bool)
     leaders[too_short] = np.flatnonzero(too_short)
     wordings = pd.factorize(np.array(cores, dtype=object))[0] * len(cores) + leaders
@@ -163,6 +165,11 @@ def _follow_leaders(
     rarity: np.ndarray,
     posted: np.ndarray,
     leaders: np.ndarray,
+    owner: np.ndarray,
+    compared: np.ndarray,
+    sizes: np.ndarray,
+    rarest: np.ndarray,
+    ranks: np.ndarray,
 ) -> None:
     """Give each text the earlier leader that it nearly repeats, or let it lead.
 
@@ -171,13 +178,12 @@ def _follow_leaders(
 
     `indptr` and `shingles` are a CSR matrix of shape (n_texts, n_shingles). `frequencies` and
     `rarity` have shape (n_shingles,). It fills `posted`, of shape (n_shingles, n_slots), and
-    `leaders`, of shape (n_texts,).
+    `leaders`, of shape (n_texts,). The rest is scratch space: one array by shingle, two by text
+    and two by probe.
     """
-    owner = np.full(len(frequencies), -1, dtype=np.int32)
-    compared, sizes = np.full(len(leaders), -1, dtype=np.int32), np.zeros(len(leaders))
-    rarest, ranks = np.empty(_PROBES, dtype=np.int64), np.empty(_PROBES, dtype=np.int64)
     for text in range(len(leaders)):
-        ranks[:] = _NO_RANK
+        for probe in range(_PROBES):
+            ranks[probe] = _NO_RANK
         for shingle in shingles[indptr[text] : indptr[text + 1]]:
             owner[shingle] = text
             sizes[text] += rarity[shingle]
@@ -186,7 +192,9 @@ def _follow_leaders(
                 rank = (np.int64(frequencies[shingle]) << 32) + (shingle * _KNUTH_HASH & 0xFFFFFFFF)
                 if rank < ranks[0]:
                     rarest[0], ranks[0] = shingle, rank
-                    worst = ranks.argmax()
+                    worst = 0
+                    for probe in range(1, _PROBES):
+                        worst = probe if ranks[probe] > ranks[worst] else worst
                     rarest[0], rarest[worst] = rarest[worst], rarest[0]
                     ranks[0], ranks[worst] = ranks[worst], ranks[0]
         for probe in range(_PROBES):
@@ -203,4 +211,7 @@ def _follow_leaders(
                     leaders[text] = leader
         for probe in range(_PROBES if leaders[text] == text else 0):
             if ranks[probe] < _NO_RANK:
-                posted[rarest[probe], posted[rarest[probe]].argmin()] = text
+                shingle, oldest = rarest[probe], 0
+                for slot in range(1, _LEADERS_FOR_A_SHINGLE):
+                    oldest = slot if posted[shingle, slot] < posted[shingle, oldest] else oldest
+                posted[shingle, oldest] = text

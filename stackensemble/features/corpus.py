@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._core.validation import read_texts, text_columns
+from .._core.validation import chunks, read_texts, text_columns
 from .._reuse.fingerprint import data_digest
 from .._reuse.store import Store
 from ..text.tidying import tidy
@@ -45,7 +45,7 @@ class Corpus:
         """Each candidate of a search reads the same X, so a store keeps the tidy texts."""
         names, cells = text_columns(X), read_texts(X)
         if store and store.enabled:
-            texts = list(store.features(data_digest(cells), lambda: _Texts(map(tidy, cells))))
+            texts = list(store.features(_digest(cells), lambda: _Texts(map(tidy, cells))))
         else:
             texts = list(map(tidy, cells))
         return cls(texts, store, [read_texts(X[name]) for name in names if len(names) > 1])
@@ -73,7 +73,7 @@ class Corpus:
 
     @cached_property
     def digest(self) -> str:
-        return data_digest("\n".join(self.texts), len(self), self.columns)
+        return data_digest(*map(_digest, (self.texts, *self.columns)))
 
     @cached_property
     def keys(self) -> np.ndarray:
@@ -85,6 +85,12 @@ class Corpus:
         if not self.store.enabled:
             return compute(self.texts)
         return self.store.features(f"{self.digest} {settings!r}", lambda: compute(self.texts))
+
+
+def _digest(texts: list[str]) -> str:
+    """In chunks. Pickling the texts themselves would leave a second encoding in each one."""
+    joined = (data_digest("".join(texts[chunk])) for chunk in chunks(texts))
+    return data_digest(list(map(len, texts)), *joined)
 
 
 def _unpack(packed: bytes, n_texts: int, store: Store, columns: Sequence[list[str]]) -> Corpus:

@@ -155,7 +155,8 @@ def _update(
     errors = np.empty(n_classes, dtype=np.float32)
     for step, row in enumerate(order):
         cells = range(np.uint64(indptr[row]), np.uint64(indptr[row + 1]))
-        hidden[:], errors[:] = 0, 0
+        hidden.fill(0)
+        errors.fill(0)
         for cell in cells:
             share, column = shares[cell], np.uint32(indices[cell])
             for d in range(dim):
@@ -163,7 +164,9 @@ def _update(
         for d in range(dim):
             for k in range(n_classes):
                 errors[k] += hidden[d] * outputs[d, k]
-        highest, total = errors.max(), np.float32(0)
+        highest, total = errors[0], np.float32(0)
+        for k in range(n_classes):
+            highest = max(highest, errors[k])
         for k in range(n_classes):
             if one_vs_all:
                 errors[k] = 1 / (1 + math.exp(-max(errors[k], -30.0)))

@@ -174,12 +174,14 @@ def _solve(
     intercept = np.zeros(truth.shape[1], dtype=np.float32)
     # For each row and output: its dual variable, its squared length once known, and 1 / 2C.
     duals, lengths = np.zeros((2, *truth.shape), dtype=np.float32)
-    state = duals, lengths, np.ascontiguousarray(0.5 / np.maximum(costs, 1e-20), dtype=np.float32)
+    state = [duals, lengths, np.ascontiguousarray(0.5 / np.maximum(costs, 1e-20), np.float32)]
     scales = np.empty((0, 0), dtype=np.float32) if squared_scales is None else squared_scales
     truth = np.ascontiguousarray(truth)
+    sizes = len(intercept), len(intercept), features.lengths.max(initial=0)
+    state += coef, intercept, *(np.empty(size, dtype=np.float32) for size in sizes)
     for _ in range(_MOST_PASSES):
         order = generator.permutation(features.n_rows)
-        if _descend(*features[:3], truth, scales, order, *state, coef, intercept) < tolerance:
+        if _descend(*features[:3], truth, scales, order, *state) < tolerance:
             break
     return coef, intercept.astype(float)
 
@@ -197,24 +199,30 @@ def _descend(
     softness: np.ndarray,
     coef: np.ndarray,
     intercept: np.ndarray,
+    margins: np.ndarray,
+    steps: np.ndarray,
+    squares: np.ndarray,
 ) -> float:
     """Make one pass, and return the root mean square of the gradients that it acted on.
 
     The first three arrays are a CSR matrix, and `order` is its rows, shuffled. `scales` and `coef`
-    have shape (n_features, n_outputs), `intercept` (n_outputs,), and the rest (n_rows, n_outputs).
+    have shape (n_features, n_outputs), `intercept` (n_outputs,), and the others (n_rows, n_outputs).
+    The last three are scratch space: two for each output, and one for each cell of a row.
     """
     width, is_scaled = len(intercept), len(scales) > 0
-    margins, steps = np.empty(width, dtype=np.float32), np.empty(width, dtype=np.float32)
     violation, n_steps = 0.0, 0
     for row in order:
         columns = indices[indptr[row] : indptr[row + 1]]
         values = data[indptr[row] : indptr[row + 1]]
         if lengths[row, 0] == 0:
+            total = np.float32(0)
+            for cell in range(len(values)):
+                squares[cell] = values[cell] * values[cell]
+                total += squares[cell]
             if is_scaled:
-                _sum_rows(columns, values * values, scales, lengths[row])
-            else:
-                lengths[row] = (values * values).sum()
-            lengths[row] += 1
+                _sum_rows(columns, squares, scales, margins)
+            for output in range(width):
+                lengths[row, output] = 1 + (margins[output] if is_scaled else total)
         _sum_rows(columns, values, coef, margins)
         n_moved = 0
         for output in range(width):
@@ -250,7 +258,9 @@ def _sum_rows(rows: np.ndarray, factors: np.ndarray, table: np.ndarray, out: np.
 
     `rows` and `factors` have shape (n_cells,), `table` (n_features, width) and `out` (width,).
     """
-    out[:], n_fours = 0, len(rows) // 4 * 4
+    n_fours = len(rows) // 4 * 4
+    for j in range(len(out)):
+        out[j] = 0
     for i in range(0, n_fours, 4):
         a, b = np.uint32(rows[i]), np.uint32(rows[i + 1])
         c, d = np.uint32(rows[i + 2]), np.uint32(rows[i + 3])
