@@ -5,12 +5,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline, make_union
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.svm import LinearSVC
 from support import LABELS, TEXTS, Topics, linear_members
 
@@ -162,15 +163,29 @@ def test_a_masked_number_is_still_only_a_number():
     assert router(se.make_ensemble()).fit(texts, labels).confidence(["5551234567"]) == 0
 
 
-def test_a_column_that_the_model_ignores_is_not_judged():
+@pytest.mark.parametrize("names", [("body", "note"), (0, 1)])
+def test_a_column_that_the_model_ignores_is_not_judged(names):
     topics = Topics(2, 0)
     texts, labels = topics.sample([60, 60])
-    frame = pd.DataFrame({"body": texts, "note": TEXTS[:120]})
-    picker = make_column_transformer((TfidfVectorizer(), "body"))
+    frame = pd.DataFrame(dict(zip(names, [texts, TEXTS[:120]], strict=True)))
+    picker = make_column_transformer((TfidfVectorizer(), names[0]))
     model = router(make_pipeline(picker, LinearSVC())).fit(frame, labels)
-    new = pd.DataFrame({"body": [*topics.sample([5, 5])[0], "qwrt plkj"], "note": TEXTS[0]})
-    assert model.confidence(new).tolist() == model.confidence(new[["body"]]).tolist()
+    bodies = [*topics.sample([5, 5])[0], "qwrt plkj"]
+    new = pd.DataFrame(dict(zip(names, [bodies, TEXTS[0]], strict=True)))
     assert (model.confidence(new) == -np.inf).tolist() == [False] * 10 + [True]
+    if names[0] == "body":
+        assert model.confidence(new).tolist() == model.confidence(new[["body"]]).tolist()
+        as_polars = pl.DataFrame({"body": texts, "note": TEXTS[:120]})
+        assert model.fit(as_polars, labels)._novelty_.source.columns == ["body"]
+
+
+def test_a_row_without_weight_is_never_shown_to_the_transformers():
+    texts, labels = Topics(2, 0).sample([60, 60])
+    frame = pd.DataFrame({"body": texts, "shop": ["closed", *["open"] * 119]})
+    picker = make_column_transformer((TfidfVectorizer(), "body"), (OneHotEncoder(), ["shop"]))
+    model = router(make_pipeline(picker, LinearSVC()))
+    model.fit(frame, labels, sample_weight=frame.shop == "open")
+    assert model._novelty_.source.columns == ["body"]
 
 
 def test_a_router_runs_its_encoder_once_for_each_text(encoder, spy):

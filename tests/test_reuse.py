@@ -58,6 +58,13 @@ def test_a_search_scores_its_test_rows_once_with_each_member(spy):
     np.testing.assert_array_equal(reused, fresh)
 
 
+def test_a_member_that_is_fitted_again_does_not_share_its_scores():
+    stack = clone(one()).fit(X, Y)
+    stack.estimators_[0].fit(X, Y[::-1])
+    stack.predict(NEW)
+    answer(one())
+
+
 def test_installed_pipelines_are_reused_until_the_cache_is_cleared(spy):
     fits = spy(LogisticRegression, "fit")
     stack = one(make_pipeline(TfidfVectorizer(), LogisticRegression()))

@@ -3,7 +3,9 @@
 import os
 import pickle
 import signal
+import threading
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import joblib
@@ -16,8 +18,8 @@ from sklearn.svm import LinearSVC
 from support import LABELS, NEW, TEXTS, X, Y, small_fasttext
 
 import stackensemble as se
+from stackensemble._core.compiled import map_on_threads
 from stackensemble.ensemble import _asking, _runner
-from stackensemble.members import base
 
 
 def stack(**params):
@@ -123,11 +125,18 @@ def test_prediction_memory_does_not_follow_the_batch(monkeypatch):
     np.testing.assert_array_equal(probabilities[-300:], probabilities[:300])
 
 
-def test_a_large_batch_is_read_on_threads_with_the_same_answers(spy):
-    pools = spy(base.ThreadPoolExecutor, "map")
-    model, texts = se.make_ensemble(prune=False, n_jobs=2).fit(X, Y), TEXTS * 2
+@pytest.mark.parametrize(("n_jobs", "n_pools"), [(2, 2), (1, 0)])
+def test_a_large_batch_is_read_on_threads_with_the_same_answers(spy, n_jobs, n_pools):
+    model = stack(n_jobs=n_jobs)
+    model.set_params(estimators=[*model.estimators, ("nb", se.NBSVMClassifier())]).fit(X, Y)
+    pools, texts = spy(ThreadPoolExecutor, "map"), TEXTS * 2
     chances = model.predict_proba(texts)
-    assert len(pools) == 1
     apart = [model.predict_proba(texts[start : start + 20]) for start in range(0, len(texts), 20)]
     np.testing.assert_allclose(chances, np.concatenate(apart), rtol=1e-12)
-    assert len(pools) == 1
+    assert len(pools) == n_pools
+
+
+def test_no_pool_starts_after_the_main_thread_has_ended(monkeypatch):
+    monkeypatch.setattr(threading.main_thread(), "is_alive", lambda: False)
+    threads = map_on_threads(lambda _: threading.get_ident(), [1, 2], 2)
+    assert threads == [threading.get_ident()] * 2

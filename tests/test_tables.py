@@ -132,3 +132,15 @@ def test_durations_blank_dates_and_unused_nested_columns():
     assert model.score(table[1000:].assign(wait=table.wait.dt.as_unit("ns")), labels[1000:]) > 0.94
     nested = pl.DataFrame({"text": TEXTS[:1000], "meta": [{"a": 1, "b": 2}] * 1000})
     assert fitted(TOPIC, nested).score(nested, TOPIC[:1000]) > 0.95
+
+
+def test_a_members_own_column_may_hold_lists():
+    class Counter(FunctionTransformer):
+        def __init__(self, columns):
+            super().__init__(lambda frame: frame[[columns]].map(len))
+            self.columns = columns
+
+    frame = pd.DataFrame({"tokens": [["a"] * (2 + n) for n in range(40)], "id": range(40)})
+    member = make_pipeline(Counter("tokens"), LogisticRegression())
+    stack = se.StackingXGBClassifier([("length", member)]).fit(frame, frame.id > 19)
+    assert stack.predict(frame.iloc[[0, -1]]).tolist() == [False, True]

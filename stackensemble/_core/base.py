@@ -67,6 +67,8 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
     _is_clone = False
     _is_optimized_ = False
     _unscored_: list[bool]
+    #: A name for the fit that an ensemble gave it, under which its scores may be cached.
+    _fit_name_: str | None = None
     feature_names_in_: np.ndarray
 
     def _download(self) -> None:
@@ -161,7 +163,8 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
         return object.__new__, (PublicName(type(self).__name__),), self.__getstate__()
 
     def __getstate__(self) -> dict[str, Any]:
-        return seal({k: v for k, v in vars(self).items() if k not in ("_is_clone", "_unscored_")})
+        passing = "_is_clone", "_unscored_", "_fit_name_"
+        return seal({name: value for name, value in vars(self).items() if name not in passing})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(unseal(state, type(self)))

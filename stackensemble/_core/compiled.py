@@ -8,7 +8,9 @@ They use plain loops, because one NumPy expression, such as ``a += 1``, can take
 import os
 import stat
 import tempfile
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import wraps
 from pathlib import Path
@@ -84,3 +86,11 @@ def default_threads() -> int:
     """The threads to run kernels on. joblib's workers are told their share in OMP_NUM_THREADS."""
     allowed = os.environ.get("OMP_NUM_THREADS", "")
     return max(1, min(joblib.cpu_count(), int(allowed) if allowed.isdecimal() else _MOST_THREADS))
+
+
+def map_on_threads[T, R](function: Callable[[T], R], items: Sequence[T], n_threads: int) -> list[R]:
+    """No pool can start once the main thread has ended, though a server's threads may go on."""
+    if min(n_threads, len(items)) < 2 or not threading.main_thread().is_alive():
+        return list(map(function, items))
+    with ThreadPoolExecutor(n_threads) as pool:
+        return list(pool.map(function, items))

@@ -13,7 +13,6 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from .._core.shared import Shared, find_shared, is_shared, share
 
@@ -72,8 +71,6 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=process_store.__init__)  # type: ignore[misc]
 _loaded: dict[str, dict[Any, Any]] = {}
 _loaded_lock = threading.RLock()
-#: The key of each fit that would certainly be the same again, by its model, while that lives.
-names_of_fits: WeakKeyDictionary[Any, str | None] = WeakKeyDictionary()
 _is_allowed = ContextVar("is_allowed", default=True)
 
 

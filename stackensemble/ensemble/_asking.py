@@ -1,5 +1,6 @@
 """Ask fitted members for their scores, a bounded batch of rows at a time."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -8,11 +9,12 @@ import numpy as np
 from .._core.foreign import class_scores, naming_errors
 from .._core.target import Target
 from .._core.validation import CHUNK_ROWS, check_rows, row_chunks, text_columns
-from .._reuse.store import Store, names_of_fits
+from .._reuse.store import Store
 from ..features.corpus import Corpora, Corpus
 from ..features.text_keys import text_keys
 from ..members.base import is_native, score_texts
 from ._dataset import input_for
+from ._layout import MultiPartClassifier
 
 #: The most scores, of rows by classes, in one batch.
 _MOST_CELLS = 2_000_000
@@ -44,9 +46,13 @@ class Batch:
         for place, (name, model, method, column) in enumerate(questions):
             if is_native(model):
                 natives.setdefault(column if text_columns(self.X) else None, []).append(place)
-            else:
-                with naming_errors(name), self.store.for_members():
-                    scores[place] = class_scores(model, input_for(model, self.X), method, self.like)
+                continue
+            asked: Any = model
+            if isinstance(model, MultiPartClassifier):  # The ensemble's own n_jobs applies.
+                asked = copy.copy(model)
+                asked.n_jobs = self.n_jobs
+            with naming_errors(name), self.store.for_members():
+                scores[place] = class_scores(asked, input_for(model, self.X), method, self.like)
         for column, places in natives.items():
             raw = self._native_scores([questions[i].model for i in places], self.corpora[column])
             for place, own in zip(places, raw, strict=True):
@@ -58,7 +64,7 @@ class Batch:
         """The candidates of a search share members, whose scores for its test rows are kept."""
         if not self.store.enabled:
             return score_texts(models, corpus, self.store, self.n_jobs)
-        keys = [(name := names_of_fits.get(m)) and f"{name} {corpus.digest}" for m in models]
+        keys = [m._fit_name_ and f"{m._fit_name_} {corpus.digest}" for m in models]
         scores = list(map(self.store.load, keys))
         if new := [place for place, own in enumerate(scores) if own is None]:
             found = score_texts([models[place] for place in new], corpus, self.store, self.n_jobs)

@@ -144,7 +144,7 @@ class Dataset:
             return []
         names = list(self.X.columns)
         chosen = [name for name in named_columns(self._models, "columns") if name in names]
-        return chosen or prose_names(self.X)
+        return prose_names(self.X, chosen)
 
     @cached_property
     def keys(self) -> np.ndarray | None:

@@ -110,8 +110,8 @@ def ask(model: Any, X: Any, like: Target) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _cross_validate(estimator: Any, data: Dataset, seed: int) -> HeldOut:
-    splits = data.splits("auto", seed)
-    fits = ((data.fit_rows(estimator, data.X, train), test) for train, test in splits)
+    splits = [(train, data.with_weight(test)) for train, test in data.splits("auto", seed)]
+    fits = ((data.fit_rows(estimator, data.X, train), test) for train, test in splits if len(test))
     return _held_out(data, fits)._replace(is_of_folds=True)
 
 

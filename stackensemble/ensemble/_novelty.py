@@ -106,7 +106,8 @@ class Novelty(Record, tag="novelty"):
         is_language = texts.outlines.has_words[texts.rows] & (self.means is not None)
         is_understood = is_language & (scores[2] > -self.nonsense_distance)
         translated = np.where(is_understood, scores[2] + self.translation_distance, -np.inf)
-        z = np.where(is_foreign, translated, self.weights @ scores)
+        # Not a matrix product, whose rounding would depend on the batch.
+        z = np.where(is_foreign, translated, (self.weights[:, None] * scores).sum(axis=0))
         # The odds fall in proportion to the text's p-value, once that is among the lowest.
         logs = np.minimum(special.log_ndtr(z) - np.log(self.share_lowered), 0)
         return np.where(self.takes_foreign[said], 0, logs)
@@ -154,10 +155,10 @@ class _Sample:
         self.has_fair_vectors = not encoder._tunes_text_vectors
         if not self.has_fair_vectors and encoder._training_texts_ is not None:
             seen = is_among(corpus.texts, encoder._training_texts_)
-            # If it knows none of them, a transformer of its own may have respelt them all.
-            can_tell = bool(seen.any()) or is_frozen(model)
-            share = seen[self.embedded.searchsorted(held)].mean()
-            self.has_fair_vectors = can_tell and bool(share < _MOST_COLLISIONS)
+            is_held = np.isin(self.embedded, held)
+            # If it does not know the others either, a transformer of its own may respell them.
+            can_tell = is_frozen(model) or 2 * seen[~is_held].sum() > (~is_held).sum()
+            self.has_fair_vectors = bool(can_tell and seen[is_held].mean() < _MOST_COLLISIONS)
 
     def cross_validate(self, said: np.ndarray) -> np.ndarray:
         """Measure each held-out row against the other folds. Shape (3, n_held_rows)."""

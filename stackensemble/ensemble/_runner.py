@@ -11,7 +11,8 @@ from .._core.budget import ENDLESS, Budget, Stopwatch
 from .._core.compiled import default_threads
 from .._core.params import is_integer
 from .._core.progress import Verbose, progress
-from .._reuse.store import Store, names_of_fits
+from .._reuse.store import Store
+from ..members.base import TextClassifier
 from ._jobs import Job, group_tasks
 from ._tasks import FitResult, FitTask
 
@@ -63,8 +64,8 @@ class Runner:
                     self.store.save(tasks[places[number]].key, result)
                 self._advance(1)
         for task, result in zip(tasks, results, strict=True):
-            if task.is_native and result.is_reproducible and result.model is not None:
-                names_of_fits[result.model] = task.key
+            if task.key and isinstance(result.model, TextClassifier):
+                result.model._fit_name_ = result.name
         return results
 
     def _finished(

@@ -2,7 +2,8 @@
 
 import math
 import threading
-from dataclasses import dataclass, replace
+import uuid
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -67,6 +68,8 @@ class FitResult:
         The time to score one row, with the features that it would need alone.
     is_reproducible : bool
         Whether the same task would certainly give the same again, so that it may be cached.
+    name : str
+        It is unique to this fit, and the cache keeps it.
     """
 
     model: Any
@@ -76,6 +79,7 @@ class FitResult:
     feature_seconds: float = 0.0
     predict_seconds: float = 0.0
     is_reproducible: bool = False
+    name: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @property
     def status(self) -> Status:

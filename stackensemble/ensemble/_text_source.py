@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import _safe_indexing
+import pandas as pd
 
 from .._core.persistence import Record
 from .._core.validation import as_pandas, holds_text, take
@@ -29,7 +29,8 @@ class TextSource(Record, tag="text source"):
     @classmethod
     def find(cls, model: Any, data: Dataset) -> Self | None:
         """Take the last stage that is text. None if the model reads no text."""
-        X = take(data.X, data.all[:: max(1, len(data.all) // _PROBE_ROWS)])
+        rows = data.with_weight(data.all)
+        X = take(data.X, rows[:: max(1, len(rows) // _PROBE_ROWS)])
         stages = [X]
         for step in leading_steps(model):
             stages.append(step.transform(stages[-1]))
@@ -49,8 +50,10 @@ class TextSource(Record, tag="text source"):
 
 
 def _needs_column(model: Any, X: Any, name: Any, data: Dataset) -> bool:
-    others = _safe_indexing(X, np.array([other != name for other in X.columns]), axis=1)
-    try:
-        return not np.allclose(ask(model, others, data.target)[0], ask(model, X, data.target)[0])
-    except Exception:  # Each library has its own error for a missing column.
-        return True
+    """Whether its answers change if that column's cells are put in other rows."""
+    if isinstance(X, pd.DataFrame):
+        mixed = X.copy()
+        mixed[name] = X[name].array[::-1]
+    else:
+        mixed = X.with_columns(X[name].reverse())
+    return not np.allclose(ask(model, mixed, data.target)[0], ask(model, X, data.target)[0])

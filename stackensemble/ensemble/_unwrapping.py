@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
+from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import FeatureUnion, Pipeline
 
 from ..members._neural import EncoderMixin
 from ._wrapping import Wrapper
@@ -37,12 +38,16 @@ def first_encoder(model: Any) -> Any:
 def _fitted_parts(model: Any) -> Iterator[Any]:
     for outer in _nesting(model):
         yield outer
-        named = [
-            *getattr(outer, "steps", [])[:-1],
-            *getattr(outer, "transformers_", []),
-            *getattr(outer, "transformer_list", []),
-        ]
-        for part in [*(entry[1] for entry in named), *getattr(outer, "estimators_", [])]:
+        parts = []
+        if isinstance(outer, Pipeline):
+            parts = [step for _, step in outer.steps[:-1]]
+        elif isinstance(outer, FeatureUnion):
+            parts = list(outer.named_transformers.values())
+        elif isinstance(outer, ColumnTransformer):
+            parts = list(outer.named_transformers_.values())
+        elif isinstance(getattr(outer, "estimators_", None), list):
+            parts = outer.estimators_
+        for part in parts:
             yield from _fitted_parts(part)
 
 

@@ -1,6 +1,7 @@
 """Find the rows that are copies or near-copies of each other, such as retweets."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -96,7 +97,8 @@ def _find_copies(texts: list[str]) -> np.ndarray:
     leaders = np.arange(len(cores))
     posted = np.full((matrix.n_columns, _LEADERS_FOR_A_SHINGLE), -1, dtype=np.int32)
     owner, compared = (np.full(size, -1, dtype=np.int32) for size in (len(posted), len(cores)))
-    scratch = owner, compared, np.zeros(len(cores)), *np.empty((2, _PROBES), dtype=np.int64)
+    rarest, ranks = np.empty((2, _PROBES), dtype=np.int64)
+    scratch = owner, compared, np.zeros(len(cores)), rarest, ranks
     _follow_leaders(matrix.indptr, matrix.indices, frequencies, rarity, posted, leaders, *scratch)
     too_short = np.array([len(core) < _FEWEST_CHARACTERS for core in cores], dtype=bool)
     leaders[too_short] = np.flatnonzero(too_short)
@@ -144,9 +146,9 @@ def prose_columns(X: Any) -> dict[int, list[str]]:
     return {place: cells for place, cells in columns.items() if variety[place] >= least}
 
 
-def prose_names(frame: Any) -> list[Any]:
-    """The names of those `prose_columns` of a frame that hold one string in each cell."""
-    names = (frame.columns[place] for place in prose_columns(frame))
+def prose_names(frame: Any, chosen: Sequence[Any] = ()) -> list[Any]:
+    """Those of a frame's `chosen` columns, or else of its `prose_columns`, that hold no lists."""
+    names = chosen or [frame.columns[place] for place in prose_columns(frame)]
     return [name for name in names if all(map(pd.api.types.is_scalar, frame[name]))]
 
 
@@ -189,7 +191,9 @@ def _follow_leaders(
             sizes[text] += rarity[shingle]
             if frequencies[shingle] > 1:
                 # Ties are broken by a hash, so that copies pick the same, spread over the text.
-                rank = (np.int64(frequencies[shingle]) << 32) + (shingle * _KNUTH_HASH & 0xFFFFFFFF)
+                rank = (np.int64(frequencies[shingle]) << 32) + (
+                    np.int64(shingle) * _KNUTH_HASH & 0xFFFFFFFF
+                )
                 if rank < ranks[0]:
                     rarest[0], ranks[0] = shingle, rank
                     worst = 0

@@ -53,7 +53,7 @@ def _outline(text: str) -> str:
 @cache
 def _patterns() -> list[Any]:
     sources = (
-        r"_num(?: [b-df-hj-np-t]{4})?(?![a-z])",
+        r"(?<![a-z])_num(?: [b-df-hj-np-t]{4})?(?![a-z])",
         r"(?!_)[\p{word-digit}\p{pictograph}]",
         r"[\p{digit}]",
         r"(?<![a-z0._+-])[a-z0._+-]++@[a-z0.-]++",
@@ -106,7 +106,10 @@ class SeenNgrams(Record, tag="seen n-grams"):
 
 
 def _presence(counts: Counts, rows: np.ndarray) -> sparse.csr_matrix:
-    return counts.matrix.to_scipy()[rows].astype(bool)
+    """Cells keep their order, which `astype` would change. So sums do not depend on the batch."""
+    matrix = counts.matrix.to_scipy()[rows]
+    matrix.data = matrix.data > 0
+    return matrix
 
 
 def _with_class(hashes: np.ndarray, classes: np.ndarray) -> np.ndarray:

@@ -206,8 +206,8 @@ def _descend(
     """Make one pass, and return the root mean square of the gradients that it acted on.
 
     The first three arrays are a CSR matrix, and `order` is its rows, shuffled. `scales` and `coef`
-    have shape (n_features, n_outputs), `intercept` (n_outputs,), and the others (n_rows, n_outputs).
-    The last three are scratch space: two for each output, and one for each cell of a row.
+    have shape (n_features, n_outputs), `intercept` (n_outputs,), and the rest (n_rows, n_outputs).
+    But the last three are scratch space: two for each output, and one for each cell of a row.
     """
     width, is_scaled = len(intercept), len(scales) > 0
     violation, n_steps = 0.0, 0

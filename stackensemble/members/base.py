@@ -2,9 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import repeat
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,7 +11,7 @@ from joblib import effective_n_jobs
 
 from .._core.base import Classifier, atomic, widen
 from .._core.budget import Stopwatch
-from .._core.compiled import default_threads
+from .._core.compiled import default_threads, map_on_threads
 from .._core.target import (
     check_class_weight,
     check_learnable,
@@ -189,8 +188,7 @@ def score_texts(
         corpus = whole.take(np.arange(chunk.start, chunk.stop), store)
         if may_thread and sum(map(len, corpus.texts)) >= _CHARACTERS_FOR_THREADS:
             n_threads = default_threads() if n_jobs is None else effective_n_jobs(n_jobs)
-            with ThreadPoolExecutor(n_threads) as pool:
-                found = list(pool.map(_score_corpus, models, repeat(corpus)))
+            found = map_on_threads(partial(_score_corpus, corpus), models, n_threads)
         else:
             read, rows = [model._read(corpus) for model in models], np.arange(len(corpus))
             found = [model._score(own, rows) for model, own in zip(models, read, strict=True)]
@@ -199,5 +197,5 @@ def score_texts(
     return results
 
 
-def _score_corpus(model: TextClassifier, corpus: Corpus) -> np.ndarray:
+def _score_corpus(corpus: Corpus, model: TextClassifier) -> np.ndarray:
     return model._score(model._read(corpus), np.arange(len(corpus)))

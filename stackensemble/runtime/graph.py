@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
@@ -10,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.compiled import default_threads
+from .._core.compiled import default_threads, map_on_threads
 from .._core.persistence import Record
 from .._core.shared import Shared
 
@@ -64,5 +63,5 @@ class Graph(Record, tag="graph"):
 
         if len(items) == 1:
             return run_one(items[0])
-        with ThreadPoolExecutor(default_threads()) as pool:
-            return list(map(np.concatenate, zip(*pool.map(run_one, items), strict=True)))
+        outputs = map_on_threads(run_one, items, default_threads())
+        return list(map(np.concatenate, zip(*outputs, strict=True)))
