@@ -97,22 +97,36 @@ def small_chatbots():
         judge_router(f"15 of {name}", split, corpora.clinc("oos_test")[0][:300], 0.9)
 
 
+def judge_promises(figures, models, new, truth, form=""):
+    """`models` are fitted. A bound held if the traffic's figure is not below it."""
+    for model in models:
+        said = model.predict(new)
+        if isinstance(model, se.RejectOptionClassifier):
+            name, bound, given = "accuracy", model.target_accuracy, said != model.reject_label
+            found = {name: (said == truth)[given].mean(), "coverage": given.mean()}
+        else:
+            name = "precision" if model.min_precision else "recall"
+            bound, given, true = (
+                model.min_precision or model.min_recall,
+                said == model.label,
+                truth == model.label,
+            )
+            found = {"precision": true[given].mean(), "recall": given[true].mean()}
+        figures[f"{name} of {bound}{form}"].append(found | {"held": not found[name] < bound})
+
+
 def bounds():
-    """A bound held if the traffic's figure is not below it. That sample's own error counts too."""
-    figures = defaultdict(list)
+    """Before and after optimising. The error of the traffic's own sample counts too."""
+    figures, preset = defaultdict(list), se.make_ensemble(PRESET)
     for _, X, y, new, truth in draws("malayalam", 1000, 4000):
-        label = "Non-sarcastic"
-        for name, bound in [("precision", 0.9), ("recall", 0.9)]:
-            own = label if name == "precision" else "Sarcastic"
-            flagger = se.OperatingPointClassifier(se.make_ensemble(PRESET), own)
-            given = flagger.set_params(**{f"min_{name}": bound}).fit(X, y).predict(new) == own
-            hits = (given & (truth == own)).sum()
-            found = {"precision": hits / given.sum(), "recall": hits / (truth == own).sum()}
-            figures[f"{name} of {bound}"].append(found | {"held": not found[name] < bound})
-        said = se.RejectOptionClassifier(se.make_ensemble(PRESET), 0.9).fit(X, y).predict(new)
-        accuracy, coverage = (said == truth)[said != "reject"].mean(), (said != "reject").mean()
-        found = {"accuracy": accuracy, "coverage": coverage, "held": not accuracy < 0.9}
-        figures["accuracy of 0.9"].append(found)
+        models = [
+            se.OperatingPointClassifier(preset, "Non-sarcastic", min_precision=0.9).fit(X, y),
+            se.OperatingPointClassifier(preset, "Sarcastic", min_recall=0.9).fit(X, y),
+            se.RejectOptionClassifier(preset, 0.9).fit(X, y),
+        ]
+        judge_promises(figures, models, new, truth)
+        light = [se.optimize_for_inference(model, X) for model in models]
+        judge_promises(figures, light, new, truth, ", optimised")
     summarise("malayalam", figures)
 
 

@@ -102,18 +102,23 @@ def classes():
     )
 
 
-def documents():
-    """40 documents of 100,000 characters, each made of good or of bad reviews."""
+def _long_texts(n_texts, n_reviews):
+    """Each is made of good or of bad reviews, and cut at 100,000 characters."""
     split, generator = corpora.load("cuba"), np.random.default_rng(0)
-    reviews, labels = np.array(split.train, dtype=object), np.arange(40) % 2
-    texts = [
-        " ".join(generator.choice(reviews[(split.y_train > 3) == y], 200))[:100_000] for y in labels
-    ]
-    report(
-        "seconds",
-        ours=timed(se.make_ensemble().fit, texts, labels)[1],
-        svm=timed(one_svm().fit, texts, labels)[1],
-    )
+    reviews, labels = np.array(split.train, dtype=object), np.arange(n_texts) % 2
+    pools = [reviews[(split.y_train > 3) == y] for y in (0, 1)]
+    return [" ".join(generator.choice(pools[y], n_reviews))[:100_000] for y in labels], labels
+
+
+def documents():
+    se.make_ensemble().fit(*_long_texts(20, 1))
+    for n_texts, n_reviews in [(40, 200), (1000, 8)]:
+        texts, labels = _long_texts(n_texts, n_reviews)
+        report(
+            f"{n_texts} texts of {np.mean(list(map(len, texts))):.0f} characters, seconds",
+            ours=timed(se.make_ensemble().fit, texts, labels)[1],
+            svm=timed(one_svm().fit, texts, labels)[1],
+        )
 
 
 def serving():

@@ -90,23 +90,21 @@ def embedder():
 
 
 def promises():
-    """As `live.bounds`, before and after optimising."""
-    figures = defaultdict(list)
-    for _, X, y, new, truth in live.draws("malayalam", 1000, 4000):
-        label, preset = "Non-sarcastic", se.make_ensemble(live.PRESET)
-        flagger = se.OperatingPointClassifier(preset, label, min_precision=0.9).fit(X, y)
-        router = se.RejectOptionClassifier(preset, 0.9).fit(X, y)
-        for name, model in {"precision": flagger, "accuracy": router}.items():
-            for form, own in [
-                ("original", model),
-                ("optimised", se.optimize_for_inference(model, X)),
-            ]:
-                said = own.predict(new)
-                value = (said == truth)[
-                    said == label if model is flagger else said != "reject"
-                ].mean()
-                figures[f"{name} of 0.9, {form}"].append({name: value, "held": not value < 0.9})
-    live.summarise("malayalam", figures)
+    """With an encoder, in one draw. `live.py bounds` has hundreds, without one."""
+    split, figures, preset = (
+        corpora.load("emotion"),
+        defaultdict(list),
+        se.make_ensemble("balanced"),
+    )
+    for model in (
+        se.OperatingPointClassifier(preset, 0, min_precision=0.8),
+        se.OperatingPointClassifier(preset, 3, min_recall=0.8),
+        se.RejectOptionClassifier(preset, 0.85, reject_label=-1),
+    ):
+        light = se.optimize_for_inference(model.fit(split.train, split.y_train), split.train)
+        live.judge_promises(figures, [model], split.test, split.y_test)
+        live.judge_promises(figures, [light], split.test, split.y_test, ", optimised")
+    live.summarise("emotion", figures)
 
 
 def web_server():
