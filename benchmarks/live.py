@@ -61,7 +61,10 @@ def judge_router(name, split, strangers, target):
         coverage=answered[:n].mean(),
         accuracy=(said[:n] == split.y_test)[answered[:n]].mean(),
         strangers_rejected=1 - answered[n : len(confidence)].mean(),
-        nonsense_answered=int(answered[len(confidence) :].sum()),
+        # An encoder may rightly take the last two for "weather".
+        nonsense_answered={
+            t: s for t, s in zip(NONSENSE, said[-len(NONSENSE) :], strict=True) if s != "reject"
+        },
     )
 
 
