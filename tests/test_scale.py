@@ -48,9 +48,9 @@ def killer(marker):
     return Killer(**small_fasttext().get_params())
 
 
-@pytest.mark.parametrize(("backend", "n_jobs_run"), [("loky", 2 + 1), ("threading", 2 + 3)])
+@pytest.mark.parametrize(("backend", "n_jobs_run"), [("loky", 3 * 2), ("threading", 3 * 3)])
 def test_n_jobs_runs_one_flat_list_and_changes_nothing(spy, expected, backend, n_jobs_run):
-    """Each subset is one job. Threads share fastText's features, so its three fits are apart."""
+    """Two subsets and fastText have three fits each. Processes get those in two jobs."""
     calls = spy(_runner.Parallel, "__call__")
     with joblib.parallel_config(backend=backend):
         model = stack(n_jobs=2, memory=True).fit(TEXTS, LABELS)

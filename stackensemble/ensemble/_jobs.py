@@ -1,8 +1,8 @@
-"""Group tasks into jobs, so that a worker is sent their rows once and featurises them once."""
+"""Group and order tasks, so that features are computed seldom and few are held at once."""
 
-import copy
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import batched, chain
 
 import numpy as np
 
@@ -25,19 +25,21 @@ class Job:
     tasks: list[FitTask]
 
     def run(self, budget: Budget, store: Store) -> list[FitResult]:
-        tasks = self.tasks
-        if tasks[0].is_of_a_subset:  # Its features last only as long as the job, to bound memory.
-            source = copy.copy(tasks[0].source)
-            tasks = [replace(task, source=source) for task in tasks]
-        return [task.run(budget, store) for task in tasks]
+        return [task.run(budget, store) for task in self.tasks]
 
 
 def group_tasks(tasks: list[FitTask], n_workers: int, *, are_sent: bool) -> list[list[int]]:
-    """The places of each job's tasks. In this process, all threads can share a whole corpus."""
+    """The places of each job's tasks.
+
+    Another process gets a source's tasks together, and so its texts once. Threads share features,
+    so they take single tasks, and finish a few sources before they start others.
+    """
     groups: dict[int, list[int]] = {}
     for place, task in enumerate(tasks):
-        is_grouped = task.is_of_a_subset or (are_sent and task.is_native)
-        groups.setdefault(id(task.source if is_grouped else task), []).append(place)
-    n_each = math.ceil((_JOBS_A_WORKER * n_workers - 1) / max(len(groups), 1))
+        groups.setdefault(id(task.source if task.is_native else task), []).append(place)
+    if not are_sent:
+        waves = batched(groups.values(), n_workers, strict=False)
+        return [[place] for wave in waves for place in sorted(chain(*wave))]
+    n_each = math.ceil(_JOBS_A_WORKER * n_workers / len(groups))
     parts = (np.array_split(group, min(n_each, len(group))) for group in groups.values())
     return [places.tolist() for own in parts for places in own]

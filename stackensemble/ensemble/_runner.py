@@ -1,5 +1,6 @@
 """Run lists of tasks. joblib, Dask and the progress bar appear only here."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -46,11 +47,19 @@ class Runner:
             self._bar.total = self._bar.n  # Pruning may have saved some tasks.
         self._bar.close()
 
-    def run(self, tasks: list[FitTask], budget: Budget = ENDLESS) -> list[FitResult]:
-        """Give the result of each task, from the cache if it is there."""
+    def run(
+        self, tasks: list[FitTask], budget: Budget = ENDLESS, *, is_last: bool = False
+    ) -> list[FitResult]:
+        """Give the result of each task, from the cache if it is there.
+
+        Features are dropped once they are used, if they are a subset's or this run `is_last`.
+        """
         results = [self.store.load(task.key) for task in tasks]
         todo = [place for place, result in enumerate(results) if result is None]
         self._advance(len(tasks) - len(todo))
+        native = [tasks[place] for place in todo if tasks[place].is_native]
+        for source, n in Counter(t.source for t in native if is_last or t.is_of_a_subset).items():
+            source.n_users = n
         # A neural member already fills this machine, and shares its states within a process.
         here = [place for place in todo if tasks[place].uses_all_cores and not _is_on_cluster()]
         sent = [place for place in todo if place not in here]

@@ -105,9 +105,11 @@ class Scheduler:
             has_time = self.budget.is_endless or member.status == Status.COMPLETE
             return member.plan.rounds if has_time and not member.is_dropped else []
 
-        return self._run(members, list(map(rounds, members)))
+        return self._run(members, list(map(rounds, members)), is_last=True)
 
-    def _run(self, members: list[MemberResults], rounds: list[list[int]]) -> list[MemberResults]:
+    def _run(
+        self, members: list[MemberResults], rounds: list[list[int]], *, is_last: bool = False
+    ) -> list[MemberResults]:
         """Do each member's listed rounds together, and keep those that had all their rows."""
 
         def order(work: tuple[int, int]) -> float:
@@ -125,7 +127,8 @@ class Scheduler:
                 with naming_errors(plan.layout.name):
                     plan.layout.templates[0].source.get()
         tasks = [self._tasks(members[place], number) for place, number in todo]
-        results = iter(self.runner.run([task for own in tasks for task in own], self.budget))
+        flat = [task for own in tasks for task in own]
+        results = iter(self.runner.run(flat, self.budget, is_last=is_last))
         members = list(members)
         for (place, number), own in zip(todo, tasks, strict=True):
             done = Round(members[place].plan.split(number), [next(results) for _ in own])

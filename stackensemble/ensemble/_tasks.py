@@ -27,13 +27,21 @@ class Features:
     def __init__(self, member: TextClassifier, corpus: Corpus) -> None:
         self.member, self.corpus, self.value, self._seconds = member, corpus, None, 0.0
         self._lock = threading.Lock()
+        #: They are dropped after so many more tasks have ended.
+        self.n_users: float = math.inf
+
+    def release(self) -> None:
+        with self._lock:
+            self.n_users -= 1
+            if not self.n_users:
+                self.value, self.n_users = None, math.inf
 
     def get(self) -> Any:
         with self._lock:
             if self.value is None:
                 watch = Stopwatch()
                 self.value = self.member._prepare(self.corpus)
-                self._seconds = watch.seconds
+                self._seconds += watch.seconds
         return self.value
 
     @property
@@ -149,8 +157,14 @@ class FitTask:
 
     def run(self, budget: Budget, store: Store) -> FitResult:
         """A worker calls this. It uses only a store with a folder, which all workers can see."""
-        if self.expected_seconds > budget.seconds_left:
-            return _SKIPPED
+        try:
+            is_late = self.expected_seconds > budget.seconds_left
+            return _SKIPPED if is_late else self._load_or_compute(budget, store)
+        finally:
+            if self.is_native:
+                self.source.release()
+
+    def _load_or_compute(self, budget: Budget, store: Store) -> FitResult:
         with store.lock(self.key):
             if store.folder and (saved := store.load(self.key)):
                 return saved

@@ -319,6 +319,7 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         """Give their results in the order of the plans, and the budget that is left."""
         # A member that is useless alone may still be of use to the trees, beside other columns.
         prunes_early = bool(self.prune) and self.features is None
+        prunes_early &= any(len(plan.splits) > 1 for plan in plans)
         n_tasks = sum(len(plan.rounds) * len(plan.layout.masks) for plan in plans)
         done: dict[str, MemberResults] = {}
         with Runner(store, self.n_jobs, self.verbose, n_tasks, self.time_limit) as runner:

@@ -6,7 +6,6 @@ Tokenisers are written as in microtc: q > 0 is every window of q characters, -n 
 row, and (n, k) is n words with k skipped between each.
 """
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -17,7 +16,7 @@ import numpy as np
 from .._core.compiled import kernel, subroutine
 from .._core.params import Rule, integer, list_of
 from .._core.validation import chunks
-from ..text.characters import code_points, from_code_points
+from ..text.characters import code_points
 from ..text.microtc import SYMBOLS
 from .sparse_rows import SparseRows
 from .vocabulary import Vocabulary, VocabularyBuilder
@@ -40,9 +39,8 @@ TOKEN_LIST = list_of(
 )
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
-_NO_TOKENS = np.uint64(1)  # The key of "~", which stands in for a text without tokens.
-_IS_LETTER = np.array([not (c in SYMBOLS or c.isspace()) for c in map(chr, range(0x3100))])
-_WORD = re.compile(rf"[^\s{re.escape(SYMBOLS)}]+")
+NO_TOKENS = np.uint64(1)  # The key of "~", which stands in for a text without tokens.
+IS_LETTER = np.array([not (c in SYMBOLS or c.isspace()) for c in map(chr, range(0x3100))])
 _CHUNK_CHARACTERS = 30_000  # Few enough for their keys to stay in the processor's cache.
 
 
@@ -61,6 +59,9 @@ class Counts(NamedTuple):
     def nbytes(self) -> int:
         return self.matrix.nbytes + self.vocabulary.keys.nbytes
 
+    def compact(self) -> Counts:
+        return Counts(self.matrix.compact(), self.vocabulary)
+
     def select(self, rows: np.ndarray, vocabulary: Vocabulary) -> SparseRows:
         """Some rows, with the columns of a model's vocabulary, for the caller to overwrite."""
         if vocabulary is self.vocabulary:  # Counted for this model alone, to be scored once.
@@ -75,8 +76,8 @@ class NgramCounter:
     tokenizers: Sequence[Tokenizer]
     #: Take character grams inside each ``~word~``, and not across words.
     within_words: bool = False
-    #: Whether to count a token, given its spelling.
-    select: Callable[[str], bool] | None = None
+    #: Given some strings and their `hash`, whether to count each occurrence.
+    select: Callable[[list[str], np.ndarray], np.ndarray] | None = None
 
     def count(self, strings: list[str], vocabulary: Vocabulary | None = None) -> Counts:
         """Count the keys of a vocabulary, or else all."""
@@ -87,25 +88,12 @@ class NgramCounter:
         found = columns.build() if vocabulary is None else vocabulary
         return Counts(SparseRows(*matrix[:3], len(found)), found)
 
-    def spell(self, strings: list[str], vocabulary: Vocabulary) -> list[str]:
-        """Write out, as microtc does, the tokens of a vocabulary that came from these strings."""
-        names = np.full(len(vocabulary), "~", dtype=object)
-        pending = np.append(np.ones(len(vocabulary), dtype=bool), False)  # Unknown keys are -1.
-        examples = np.empty(len(vocabulary), dtype=np.intp)
-        for chunk in chunks(strings, 5 * _CHUNK_CHARACTERS):
-            for tokenizer in self.tokenizers:
-                keys, spell = self._spellings(strings[chunk], tokenizer)
-                columns = vocabulary.find(keys)
-                new = np.flatnonzero(pending[columns])
-                examples[columns[new]] = new  # One occurrence of each survives.
-                new = new[examples[columns[new]] == new]
-                names[columns[new]], pending[columns[new]] = spell(new), False
-        return names.tolist()
-
     def _count_chunk(self, strings: list[str], find: Any) -> SparseRows:
-        keys, ends = self._hash(strings)
+        keys, ends = self.hash(strings)
+        ends = ends[:: len(self.tokenizers)].copy()
         if self.select is not None:
-            keys, ends = self._selected(strings, keys, ends)
+            kept = np.flatnonzero(self.select(strings, keys))
+            keys, ends = keys[kept], kept.searchsorted(ends)
         distinct = np.empty(len(keys) + len(strings), dtype=np.uint64)
         counts = np.empty(len(distinct), dtype=np.float32)
         slots = np.empty(8 * len(keys) + 8, dtype=np.int32)  # Only the part in use is touched.
@@ -114,74 +102,25 @@ class NgramCounter:
         size = _drop_unknown(ends, columns, counts)
         return SparseRows(ends, columns[:size], counts[:size], 0)
 
-    def _hash(self, strings: list[str]) -> tuple[np.ndarray, np.ndarray]:
-        """The key of every occurrence, and where each string's keys start and end."""
+    def hash(self, strings: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        """The key of every occurrence, and where those of each string's each tokeniser end."""
         codes = code_points("".join(strings))
         lengths = np.fromiter(map(len, strings), np.int64, len(strings))
         shapes, longest = _shapes(tuple(self.tokenizers)), max(map(len, strings), default=0)
         growth = 3 if self.within_words else 1
         keys = np.empty(growth * len(codes) * len(shapes), dtype=np.uint64)
-        ends = np.zeros(len(strings) + 1, dtype=np.int64)
+        ends = np.zeros(len(strings) * len(shapes) + 1, dtype=np.int64)
         units = np.empty((3, 3 * longest + 1), dtype=np.uint64)
-        _hash_ngrams(codes, lengths, shapes, self.within_words, _IS_LETTER, units, keys, ends)
+        _hash_ngrams(codes, lengths, shapes, self.within_words, IS_LETTER, units, keys, ends)
         return keys[: ends[-1]], ends
-
-    def _spellings(
-        self, strings: list[str], tokenizer: Tokenizer
-    ) -> tuple[np.ndarray, Callable[[np.ndarray], list[str]]]:
-        """The keys of one tokeniser, and a function that spells some of those occurrences."""
-        of_words, size, step = _shape(tokenizer)
-        if self.within_words and not of_words:
-            strings = [f"~{word}~" for string in strings for word in _WORD.findall(string)]
-        keys, ends = NgramCounter([tokenizer])._hash(strings)
-
-        def spell(chosen: np.ndarray) -> list[str]:
-            codes = code_points(" ".join(["", *strings, "q:~\n"]))
-            prefix, tilde, line_feed = (
-                (len(codes) - end, n) for end, n in [(4, 2), (2, 1), (1, 1)]
-            )
-            rows = ends.searchsorted(chosen, "right") - 1
-            firsts = np.cumsum([1, *(len(string) + 1 for string in strings)])[rows]
-            places = chosen - ends[rows]
-            if not of_words:
-                return _spelt(codes, [prefix, (firsts + places, size), line_feed], len(chosen))
-            edges = np.flatnonzero(np.diff(_IS_LETTER.take(codes, mode="clip"))) + 1
-            starts, lengths = edges[::2], edges[1::2] - edges[::2]
-            words = starts.searchsorted(firsts) + places + step * np.arange(size)[:, None]
-            spans = [span for word in words for span in [(starts[word], lengths[word]), tilde]]
-            return _spelt(codes, [*spans[:-1], line_feed], len(chosen))
-
-        return keys, spell
-
-    def _selected(
-        self, strings: list[str], keys: np.ndarray, ends: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        assert self.select is not None
-        found = Vocabulary(np.unique(keys))
-        wanted = np.fromiter(map(self.select, self.spell(strings, found)), bool, len(found))
-        kept = np.flatnonzero(wanted[found.find(keys)])
-        return keys[kept], kept.searchsorted(ends)
-
-
-def _spelt(codes: np.ndarray, spans: list[tuple[Any, Any]], n_lines: int) -> list[str]:
-    """Lines that each join some spans of the codes. A span is a (start, length) for each line.
-
-    `codes` has shape (n_characters,).
-    """
-    starts, lengths = np.empty((2, n_lines, len(spans)), dtype=np.int64)
-    for place, span in enumerate(spans):
-        starts[:, place], lengths[:, place] = span
-    ends = lengths.cumsum()
-    positions = (starts.ravel() + lengths.ravel() - ends).repeat(lengths.ravel())
-    return from_code_points(codes[positions + np.arange(len(positions))]).split("\n")[:-1]
 
 
 @cache
 def _shapes(tokenizers: tuple[Tokenizer, ...]) -> np.ndarray:
-    return np.array(list(map(_shape, tokenizers)), dtype=np.int64)
+    return np.array(list(map(shape_of, tokenizers)), dtype=np.int64)
 
 
-def _shape(tokenizer: Tokenizer) -> tuple[int, int, int]:
+def shape_of(tokenizer: Tokenizer) -> tuple[int, int, int]:
     """Whether its units are words, how many it takes, and the step between them."""
     if isinstance(tokenizer, int):
         return tokenizer < 0, abs(tokenizer), 1
@@ -223,8 +162,8 @@ def _hash_ngrams(
     keys: np.ndarray,
     ends: np.ndarray,
 ) -> None:
-    """Fill `keys` with the hash of every n-gram, and `ends`, of shape (n_texts + 1,), with where
-    each text's keys end.
+    """Fill `keys` with the hash of every n-gram, and `ends`, of shape
+    (n_texts * n_tokenizers + 1,), with where each text's keys from each tokenizer end.
 
     `codes` is the texts' code points, joined, and `lengths` has shape (n_texts,). `shapes` has a
     row (is_words, size, step) for each tokenizer. `is_letter` is by code point, and `units` is
@@ -256,13 +195,13 @@ def _hash_ngrams(
             span, step, first = shapes[tokenizer, 1], shapes[tokenizer, 2], 0
             if shapes[tokenizer, 0]:
                 size += _windows(words[:n_words], span, step, keys[size:])
-                continue
-            for segment in range(n_words if within_words else 1):
-                last = int(segment_ends[segment])
-                size += _windows(characters[first:last], span, step, keys[size:])
-                first = last
+            else:
+                for segment in range(n_words if within_words else 1):
+                    last = np.int64(segment_ends[segment])
+                    size += _windows(characters[first:last], span, step, keys[size:])
+                    first = last
+            ends[row * len(shapes) + tokenizer + 1] = size
         start += lengths[row]
-        ends[row + 1] = size
 
 
 @kernel
@@ -271,7 +210,7 @@ def _tally(
 ) -> int:
     """Merge each row's repeated keys, through a small hash table, and move `ends` to match.
 
-    `keys` and `ends` are from `_hash_ngrams`. It fills `distinct` and `counts`, both of shape
+    `ends` has shape (n_rows + 1,). It fills `distinct` and `counts`, both of shape
     (n_keys,), and gives how many it wrote. `slots` is scratch space.
     """
     size = start = 0
@@ -293,7 +232,7 @@ def _tally(
             else:
                 counts[np.uint32(slots[probe])] += 1
         if ends[row] == start:
-            distinct[size], counts[size] = _NO_TOKENS, 1
+            distinct[size], counts[size] = NO_TOKENS, 1
             size += 1
         start, ends[row] = ends[row], size
     return size

@@ -14,7 +14,7 @@ class SparseRows(NamedTuple):
 
     indptr: np.ndarray  # int64
     indices: np.ndarray  # int32
-    data: np.ndarray  # float32, or float64 for `MicroTCVectorizer`
+    data: np.ndarray  # float32; uint8 once `compact`; float64 for `MicroTCVectorizer`
     n_columns: int
 
     @classmethod
@@ -45,6 +45,11 @@ class SparseRows(NamedTuple):
     def nbytes(self) -> int:
         return self.indptr.nbytes + self.indices.nbytes + self.data.nbytes
 
+    def compact(self) -> Self:
+        """Counts in a byte each, if they fit. Only `select` and `frequencies` can read those."""
+        fits = self.data.max(initial=0) <= np.iinfo(np.uint8).max
+        return self._replace(data=self.data.astype(np.uint8)) if fits else self
+
     def to_scipy(self) -> sparse.csr_matrix:
         shape = self.n_rows, self.n_columns
         return sparse.csr_matrix((self.data, self.indices, self.indptr), shape)
@@ -53,7 +58,7 @@ class SparseRows(NamedTuple):
         """Copy some rows. Column j becomes ``new_columns[j]``, or is left out if that is -1."""
         size = self.lengths[rows].sum() + 1
         indptr = np.zeros(len(rows) + 1, dtype=np.int64)
-        indices, data = np.empty(size, dtype=np.int32), np.empty(size, dtype=self.data.dtype)
+        indices, data = np.empty(size, dtype=np.int32), np.empty(size, dtype=np.float32)
         _select(*self[:3], rows, new_columns, indptr, indices, data)
         return SparseRows(indptr, indices[: indptr[-1]], data[: indptr[-1]], n_columns)
 

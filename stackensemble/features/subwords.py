@@ -6,13 +6,14 @@ The hashes and `defuse` are part of the stored format: changing them breaks pick
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from hashlib import blake2b
-from itertools import count
+from itertools import chain, count
 from typing import NamedTuple
 
 import numpy as np
 
 from .._core.compiled import kernel, subroutine
 from .._core.persistence import Record
+from .._core.validation import chunks
 from .sparse_rows import SparseRows
 from .vocabulary import Vocabulary
 
@@ -65,8 +66,8 @@ class Layout(Record, tag="subword layout"):
     def text_rows(self, lines: list[str], *, learn_words: bool = False) -> Subwords:
         """The rows that each defused text uses. With `learn_words`, every word gets its own."""
         ids = defaultdict(count(1).__next__, {END_OF_TEXT: 0})  # Each new word gets a number.
-        text = f" {END_OF_TEXT} ".join([*lines, ""])
-        tokens = np.fromiter(map(ids.__getitem__, text.split()), np.int32)
+        runs = (f" {END_OF_TEXT} ".join([*lines[run], ""]).split() for run in chunks(lines))
+        tokens = np.fromiter(map(ids.__getitem__, chain.from_iterable(runs)), np.int32)
         keys = word_keys(list(ids))
         layout = replace(self, vocabulary=Vocabulary(np.unique(keys))) if learn_words else self
         words, hashes = layout._word_rows(list(ids), keys)
@@ -78,7 +79,8 @@ class Layout(Record, tag="subword layout"):
         if learn_words:  # Training passes over them many times, so repeats are worth merging.
             _merge_repeats(indptr, indices, counts, np.full(layout.n_rows, -1, dtype=np.int64))
         cells = slice(indptr[-1])
-        return Subwords(SparseRows(indptr, indices[cells], counts[cells], layout.n_rows), layout)
+        matrix = SparseRows(indptr, indices[cells], counts[cells], layout.n_rows)
+        return Subwords(matrix.compact() if learn_words else matrix, layout)
 
 
 class Subwords(NamedTuple):

@@ -160,7 +160,9 @@ class MicroTCClassifier(MarginClassifier, SearchingClassifier):
 
     def _featurise(self, corpus: Corpus) -> Counts:
         options = read_options(vars(self))
-        return corpus.features(counting_options(options), lambda texts: count(texts, options, None))
+        return corpus.features(
+            counting_options(options), lambda texts: count(texts, options, None).compact()
+        )
 
     def _learn(self, features: Counts, training: TrainingSet) -> None:
         self.options_ = options = read_options(vars(self))

@@ -1,9 +1,11 @@
 """microtc's TextModel as a scikit-learn transformer."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
@@ -15,6 +17,7 @@ from .._core.target import check_target
 from .._core.validation import read_texts
 from ..features.ngrams import TOKEN_LIST, Counts, NgramCounter, plain_tokenizers
 from ..features.sparse_rows import SparseRows, renumbering
+from ..features.spelling import spell
 from ..features.vocabulary import Vocabulary
 from ..features.weighting import fit_weighting
 from ..text.microtc import SYMBOLS, normalise
@@ -146,10 +149,12 @@ class MicroTCVectorizer(TransformerMixin, Estimator, auto_wrap_output_keys=None)
         target = check_target(y, len(texts)) if self.weighting == "entropy" else None
         self.options_ = options = read_options(vars(self))
         strings, counter, rows = normalise(texts, options), _counter(options), np.arange(len(texts))
-        weighting, counts = fit_weighting(counter.count(strings), rows, options, target)
+        found = counter.count(strings)
+        weighting, counts = fit_weighting(found, rows, options, target)
         self.weighting_, order = weighting.sorted()
         # Normalising leaves no line feed in a token.
-        self.names_ = "\n".join(counter.spell(strings, self.weighting_.vocabulary))
+        names = spell(counter, strings, found.vocabulary.keys)
+        self.names_ = names.take(found.vocabulary.find(self.weighting_.vocabulary.keys)).joined()
         return counts._replace(indices=renumbering(order, len(order))[counts.indices])
 
     def transform(self, X: Any) -> sparse.csr_matrix:
@@ -189,11 +194,15 @@ def count(texts: list[str], options: dict[str, Any], vocabulary: Vocabulary | No
 def _counter(options: dict[str, Any]) -> NgramCounter:
     suffixes, connections = options["select_suff"], options["select_conn"]
 
-    def select(token: str) -> bool:
+    counter = NgramCounter(options["token_list"], bool(options["q_grams_words"]))
+
+    def is_wanted(token: str) -> bool:
         connects = "~" in token and token[0] != "~" and token[-1] != "~"
         return (not suffixes or token[-1] in SYMBOLS) and (not connections or connects)
 
-    selects = suffixes or connections
-    return NgramCounter(
-        options["token_list"], bool(options["q_grams_words"]), select if selects else None
-    )
+    def select(strings: list[str], keys: np.ndarray) -> np.ndarray:
+        numbers, distinct = pd.factorize(keys)
+        tokens = spell(counter, strings, distinct).joined().split("\n")[: len(distinct)]
+        return np.fromiter(map(is_wanted, tokens), bool)[numbers]
+
+    return replace(counter, select=select) if suffixes or connections else counter

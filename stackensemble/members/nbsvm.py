@@ -81,18 +81,20 @@ class NBSVMClassifier(MarginClassifier):
         self.random_state = random_state
 
     def _featurise(self, corpus: Corpus) -> Counts:
-        return corpus.features(self._counting(), lambda texts: _count(texts, *self._counting()))
+        counting = self._counting()
+        return corpus.features(counting, lambda texts: _count(texts, *counting).compact())
 
     def _counting(self) -> tuple[list[Tokenizer], bool]:
         return plain_tokenizers(self.token_list), bool(self.lowercase)
 
     def _learn(self, features: Counts, training: TrainingSet) -> None:
         size, target = training.full_size, training.target
-        frequencies = features.matrix.frequencies(training.rows)
         min_df = self.min_df or (2 if size >= ROWS_TO_DROP_SINGLETONS else 1)
-        kept = np.flatnonzero(frequencies >= min_df)
-        columns = renumbering(kept, len(frequencies))
-        presence = _unit_presence(features.matrix.select(training.rows, columns, len(kept)))
+        counts, rows = features.matrix, training.rows
+        kept = np.flatnonzero(counts.frequencies(rows) >= min_df)
+        presence = _unit_presence(
+            counts.select(rows, renumbering(kept, counts.n_columns), len(kept))
+        )
         weights = training.weights
         # A row counts for its own class, or for the rest, as much as it does in the loss.
         row_weights = weights if weights.shape[1] == 1 else np.ones((len(target), 1))
