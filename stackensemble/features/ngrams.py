@@ -62,6 +62,9 @@ class Counts(NamedTuple):
     def compact(self) -> Counts:
         return Counts(self.matrix.compact(), self.vocabulary)
 
+    def presence(self) -> Counts:
+        return Counts(self.matrix.presence(), self.vocabulary)
+
     def select(self, rows: np.ndarray, vocabulary: Vocabulary) -> SparseRows:
         """Some rows, with the columns of a model's vocabulary, for the caller to overwrite."""
         if vocabulary is self.vocabulary:  # Counted for this model alone, to be scored once.

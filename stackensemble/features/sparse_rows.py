@@ -10,7 +10,11 @@ from .._core.compiled import kernel
 
 
 class SparseRows(NamedTuple):
-    """A row's cells stay in the order in which they were found, whatever its columns are called."""
+    """A row's cells stay in the order in which they were found, whatever its columns are called.
+
+    A `presence` matrix has no data, which saves half of its memory. Its rows have unit length, and
+    the cells of a row are equal.
+    """
 
     indptr: np.ndarray  # int64
     indices: np.ndarray  # int32
@@ -50,6 +54,16 @@ class SparseRows(NamedTuple):
         fits = self.data.max(initial=0) <= np.iinfo(np.uint8).max
         return self._replace(data=self.data.astype(np.uint8)) if fits else self
 
+    def presence(self) -> Self:
+        return self._replace(data=np.empty(0, dtype=np.uint8))
+
+    def with_data(self) -> Self:
+        """The same matrix, with the cells written out if it is a `presence` matrix."""
+        if len(self.data):
+            return self
+        values = (1 / np.sqrt(np.maximum(self.lengths, 1))).astype(np.float32)
+        return self._replace(data=values.repeat(self.lengths))
+
     def to_scipy(self) -> sparse.csr_matrix:
         shape = self.n_rows, self.n_columns
         return sparse.csr_matrix((self.data, self.indices, self.indptr), shape)
@@ -58,7 +72,8 @@ class SparseRows(NamedTuple):
         """Copy some rows. Column j becomes ``new_columns[j]``, or is left out if that is -1."""
         size = self.lengths[rows].sum() + 1
         indptr = np.zeros(len(rows) + 1, dtype=np.int64)
-        indices, data = np.empty(size, dtype=np.int32), np.empty(size, dtype=np.float32)
+        indices = np.empty(size, dtype=np.int32)
+        data = np.empty(size if len(self.data) else 0, dtype=np.float32)
         _select(*self[:3], rows, new_columns, indptr, indices, data)
         return SparseRows(indptr, indices[: indptr[-1]], data[: indptr[-1]], n_columns)
 
@@ -117,7 +132,9 @@ def _select(
     for place, row in enumerate(rows):
         for cell in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
             column = new_columns[np.uint32(indices[cell])]
-            out_indices[size], out_data[size] = column, data[cell]
+            out_indices[size] = column
+            if len(data):
+                out_data[size] = data[cell]
             size += np.uint64(column >= 0)
         out_indptr[place + 1] = size
 

@@ -5,6 +5,7 @@ feature, so each row's cells are read once for all of them. The problem is libli
 hinge loss, and an intercept that is regularised like a feature of value 1.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -109,7 +110,7 @@ def fit_svms(
         coef, intercept = _solve(features, truth, costs[:, padded], scales, tolerance, generator)
         return LinearModel(coef[:, : len(classes)], intercept[: len(classes)])
 
-    blocks, intercepts = [], []
+    features, blocks, intercepts = features.with_data(), [], []
     frequencies = features.frequencies(np.arange(features.n_rows))
     for block in np.array_split(classes, -(-len(classes) // _BLOCK)):
         truth = target.indicator(block)
@@ -177,7 +178,7 @@ def _solve(
     state = [duals, lengths, np.ascontiguousarray(0.5 / np.maximum(costs, 1e-20), np.float32)]
     scales = np.empty((0, 0), dtype=np.float32) if squared_scales is None else squared_scales
     truth = np.ascontiguousarray(truth)
-    sizes = len(intercept), len(intercept), features.lengths.max(initial=0)
+    sizes = [len(intercept)] * 2 + [features.lengths.max(initial=0)] * 2
     state += coef, intercept, *(np.empty(size, dtype=np.float32) for size in sizes)
     for _ in range(_MOST_PASSES):
         order = generator.permutation(features.n_rows)
@@ -202,21 +203,24 @@ def _descend(
     margins: np.ndarray,
     steps: np.ndarray,
     squares: np.ndarray,
+    equal: np.ndarray,
 ) -> float:
     """Make one pass, and return the root mean square of the gradients that it acted on.
 
     The first three arrays are a CSR matrix, and `order` is its rows, shuffled. `scales` and `coef`
     have shape (n_features, n_outputs), `intercept` (n_outputs,), and the rest (n_rows, n_outputs).
-    But the last three are scratch space: two for each output, and one for each cell of a row.
+    But the last four are scratch space: two for each output, and two for each cell of a row.
     """
     width, is_scaled = len(intercept), len(scales) > 0
     violation, n_steps = 0.0, 0
     for row in order:
         columns = indices[indptr[row] : indptr[row + 1]]
-        values = data[indptr[row] : indptr[row + 1]]
+        values = data[indptr[row] : indptr[row + 1]] if len(data) else equal
+        for cell in range(0 if len(data) else len(columns)):  # A presence matrix.
+            equal[cell] = 1 / math.sqrt(len(columns))
         if lengths[row, 0] == 0:
             total = np.float32(0)
-            for cell in range(len(values)):
+            for cell in range(len(columns)):
                 squares[cell] = values[cell] * values[cell]
                 total += squares[cell]
             if is_scaled:
@@ -236,7 +240,8 @@ def _descend(
             intercept[output] += steps[output]
             n_moved += change != 0
         n_steps += n_moved
-        if width >= _LANES and n_moved > width / _LANES:  # Then vector instructions pay.
+        # Vector instructions pay if many outputs have moved.
+        if width >= _LANES / 2 and n_moved > max(2, width / _LANES):
             for cell in range(len(columns)):
                 column, value = np.uint32(columns[cell]), values[cell]
                 for output in range(width):

@@ -82,7 +82,7 @@ class NBSVMClassifier(MarginClassifier):
 
     def _featurise(self, corpus: Corpus) -> Counts:
         counting = self._counting()
-        return corpus.features(counting, lambda texts: _count(texts, *counting).compact())
+        return corpus.features(counting, lambda texts: _count(texts, *counting))
 
     def _counting(self) -> tuple[list[Tokenizer], bool]:
         return plain_tokenizers(self.token_list), bool(self.lowercase)
@@ -92,9 +92,7 @@ class NBSVMClassifier(MarginClassifier):
         min_df = self.min_df or (2 if size >= ROWS_TO_DROP_SINGLETONS else 1)
         counts, rows = features.matrix, training.rows
         kept = np.flatnonzero(counts.frequencies(rows) >= min_df)
-        presence = _unit_presence(
-            counts.select(rows, renumbering(kept, counts.n_columns), len(kept))
-        )
+        presence = counts.select(rows, renumbering(kept, counts.n_columns), len(kept))
         weights = training.weights
         # A row counts for its own class, or for the rest, as much as it does in the loss.
         row_weights = weights if weights.shape[1] == 1 else np.ones((len(target), 1))
@@ -122,7 +120,7 @@ class NBSVMClassifier(MarginClassifier):
         return _count(corpus.texts, *self.counting_, self.vocabulary_)
 
     def _score(self, features: Counts, rows: np.ndarray) -> np.ndarray:
-        presence = _unit_presence(features.select(rows, self.vocabulary_))
+        presence = features.select(rows, self.vocabulary_).with_data()
         return self.svms_.margins(presence, len(self.classes_))
 
 
@@ -133,8 +131,4 @@ def _count(
     vocabulary: Vocabulary | None = None,
 ) -> Counts:
     padded = [f" {text.lower() if lowercase else text} " for text in texts]
-    return NgramCounter(tokenizers).count(padded, vocabulary)
-
-
-def _unit_presence(counts: SparseRows) -> SparseRows:
-    return counts.rescale(np.empty(0), binary=True, norm=2)
+    return NgramCounter(tokenizers).count(padded, vocabulary).presence()
