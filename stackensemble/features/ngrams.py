@@ -72,6 +72,18 @@ class Counts(NamedTuple):
         return self.matrix.select(rows, vocabulary.find(self.vocabulary.keys), len(vocabulary))
 
 
+class Scratch(dict[str, np.ndarray]):
+    """Arrays that one chunk after another uses.
+
+    A Dask worker gives freed memory back to the system at once, and gets new memory slowly.
+    """
+
+    def array(self, name: str, size: int, dtype: type) -> np.ndarray:
+        if name not in self or len(self[name]) < size:
+            self[name] = np.empty(size, dtype=dtype)
+        return self[name][:size]
+
+
 @dataclass(frozen=True)
 class NgramCounter:
     """Counts the n-grams of strings that are already normalised."""
@@ -86,32 +98,33 @@ class NgramCounter:
         """Count the keys of a vocabulary, or else all."""
         columns: Any = VocabularyBuilder() if vocabulary is None else vocabulary
         runs = [*chunks(strings, _CHUNK_CHARACTERS)] or [slice(0)]
-        parts = (self._count_chunk(strings[run], columns.find) for run in runs)
+        scratch = Scratch()
+        parts = (self._count_chunk(strings[run], columns.find, scratch) for run in runs)
         matrix = SparseRows.stack(parts) if len(runs) > 1 else next(parts)
         found = columns.build() if vocabulary is None else vocabulary
         return Counts(SparseRows(*matrix[:3], len(found)), found)
 
-    def _count_chunk(self, strings: list[str], find: Any) -> SparseRows:
-        keys, ends = self.hash(strings)
+    def _count_chunk(self, strings: list[str], find: Any, scratch: Scratch) -> SparseRows:
+        keys, ends = self.hash(strings, scratch)
         ends = ends[:: len(self.tokenizers)].copy()
         if self.select is not None:
             kept = np.flatnonzero(self.select(strings, keys))
             keys, ends = keys[kept], kept.searchsorted(ends)
-        distinct = np.empty(len(keys) + len(strings), dtype=np.uint64)
-        counts = np.empty(len(distinct), dtype=np.float32)
-        slots = np.empty(8 * len(keys) + 8, dtype=np.int32)  # Only the part in use is touched.
+        distinct = scratch.array("distinct", len(keys) + len(strings), np.uint64)
+        counts = scratch.array("counts", len(distinct), np.float32)
+        slots = scratch.array("slots", 8 * len(keys) + 8, np.int32)  # Little of it is touched.
         size = _tally(keys, ends, slots, distinct, counts)
         columns = find(distinct[:size])
         size = _drop_unknown(ends, columns, counts)
         return SparseRows(ends, columns[:size], counts[:size], 0)
 
-    def hash(self, strings: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    def hash(self, strings: list[str], scratch: Scratch) -> tuple[np.ndarray, np.ndarray]:
         """The key of every occurrence, and where those of each string's each tokeniser end."""
         codes = code_points("".join(strings))
         lengths = np.fromiter(map(len, strings), np.int64, len(strings))
         shapes, longest = _shapes(tuple(self.tokenizers)), max(map(len, strings), default=0)
         growth = 3 if self.within_words else 1
-        keys = np.empty(growth * len(codes) * len(shapes), dtype=np.uint64)
+        keys = scratch.array("keys", growth * len(codes) * len(shapes), np.uint64)
         ends = np.zeros(len(strings) * len(shapes) + 1, dtype=np.int64)
         units = np.empty((3, 3 * longest + 1), dtype=np.uint64)
         _hash_ngrams(codes, lengths, shapes, self.within_words, IS_LETTER, units, keys, ends)

@@ -9,7 +9,7 @@ from .._core.compiled import kernel
 from .._core.validation import chunks
 from ..text.characters import code_points, from_code_points
 from ..text.microtc import SYMBOLS
-from .ngrams import IS_LETTER, NO_TOKENS, NgramCounter, Tokenizer, shape_of
+from .ngrams import IS_LETTER, NO_TOKENS, NgramCounter, Scratch, Tokenizer, shape_of
 
 _WORD = re.compile(rf"[^\s{re.escape(SYMBOLS)}]+")
 _CHUNK_CHARACTERS = 150_000
@@ -36,11 +36,11 @@ def spell(counter: NgramCounter, strings: list[str], keys: np.ndarray) -> Lines:
     """A line for each of some distinct `keys`, in the order in which `strings` first has them."""
     waiting = np.flatnonzero(keys != NO_TOKENS)
     wanted, n_tokenizers = keys[waiting], len(counter.tokenizers)
-    pieces, size = [code_points("~\n")], 2
+    pieces, size, scratch = [code_points("~\n")], 2, Scratch()
     starts, lengths = np.zeros(len(keys), dtype=np.int64), np.full(len(keys), size)
     for chunk in chunks(strings, _CHUNK_CHARACTERS):
-        found, ends = counter.hash(strings[chunk])
-        places = np.empty(len(found), dtype=np.int64)
+        found, ends = counter.hash(strings[chunk], scratch)
+        places = scratch.array("places", len(found), np.int64)
         n_new = _first_places(found, wanted, places)
         numbers, waiting, wanted = waiting[:n_new], waiting[n_new:], wanted[n_new:]
         runs = np.arange(len(ends) - 1).repeat(np.diff(places[:n_new].searchsorted(ends)))
