@@ -14,12 +14,15 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.svm import LinearSVC
 from support import LABELS, TEXTS, Topics, linear_members
+from tokenizers import Tokenizer, models, pre_tokenizers
 
 import stackensemble as se
+from stackensemble._core.shared import share
 from stackensemble._core.target import check_target
 from stackensemble.ensemble import _novelty, rejecting
 from stackensemble.features.encoded import Encoded
 from stackensemble.features.familiarity import ClassMeans
+from stackensemble.runtime.tokenizing import letters_a_token
 
 NONSENSE = ["", "!!!", "90210", "qwrt plkj", "Сегодня идёт сильный снег", "今天北京的天气非常冷"]
 ESTIMATORS = {
@@ -95,16 +98,28 @@ def meanings(monkeypatch):
         return means + generator.normal(0, 0.05, means.shape)
 
     stand_in = SimpleNamespace(_text_vectors=vectors, _tunes_text_vectors=False)
+    stand_in._letters_a_token = lambda texts: np.where(np.equal(texts, "qwrt plkj"), 1.3, 4)
     monkeypatch.setattr(_novelty, "first_encoder", lambda model: stand_in)
 
 
-def test_an_encoder_vouches_for_a_language_that_it_understands_but_not_for_marks(meanings):
+def test_an_encoder_vouches_for_a_language_that_it_understands_but_not_for_nonsense(meanings):
     texts, labels = Topics(2, 0).sample([60, 60])
     texts = [f"{text} {['hotel', 'meal'][y]}" for text, y in zip(texts, labels, strict=True)]
     model = router().fit(texts, labels)
-    foreign = ["хороший отель", "хороший обед", "хороший снег", "", "!!!", "90210"]
-    factors = model._novelty_.log_factors(model.estimator_, foreign, np.array([0, 1, 0, 0, 0, 0]))
-    assert factors.tolist() == [pytest.approx(0, abs=0.5)] * 2 + [-np.inf] * 4
+    foreign = ["хороший отель", "хороший обед", "хороший снег", *NONSENSE[:4]]
+    factors = model._novelty_.log_factors(model.estimator_, foreign, np.eye(7, dtype=int)[1])
+    assert factors.tolist() == [pytest.approx(0, abs=0.5)] * 2 + [-np.inf] * 5
+
+
+def test_tokens_cover_few_letters_where_the_vocabulary_lacks_the_words():
+    vocabulary = {
+        piece: number for number, piece in enumerate(["[UNK]", "hotel", "q", "##w", "好"])
+    }
+    backend = Tokenizer(models.WordPiece(vocabulary, unk_token="[UNK]"))
+    backend.pre_tokenizer = pre_tokenizers.Whitespace()
+    description = {"json": share(np.frombuffer(backend.to_str().encode(), np.uint8)), "unknown": 0}
+    found = letters_a_token(description, ["hotel hotel", "qww qw", "好", "отель", ""])
+    assert found.tolist() == [5, 1, 2, 1, 0]
 
 
 def stack_of(member, **params):

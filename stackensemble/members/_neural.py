@@ -222,6 +222,11 @@ class EncoderMixin(HasExternalState):
         read = ((self._read(whole.take(rows, store)), rows - rows[0]) for rows in parts)
         return np.concatenate([self._general_vectors(*part) for part in read])
 
+    def _letters_a_token(self, texts: list[str]) -> np.ndarray:
+        from ..runtime.tokenizing import letters_a_token
+
+        return letters_a_token(self.encoder_["tokenizer"], texts)
+
     def _prior_weight(self, rows_per_class: float) -> float:
         """With few rows, what it learnt in pre-training outweighs all the n-gram members."""
         return _LEAST_WEIGHT + _FEW_SHOT_WEIGHT * _ROWS_TO_HALVE / (rows_per_class + _ROWS_TO_HALVE)

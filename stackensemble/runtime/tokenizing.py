@@ -13,6 +13,8 @@ from .._reuse.store import keep_loaded
 _LONGEST_TOKEN = 100
 #: More than the average token has, in any language.
 _CHARACTERS_A_TOKEN = 12
+#: For `letters_a_token`: the start of a text, and the tokens that an unknown word would add.
+_CHARACTERS_TO_SAMPLE, _TOKENS_OF_AN_UNKNOWN = 100, 4
 
 
 def describe_tokenizer(tokenizer: Any, network: Any) -> dict[str, Any]:
@@ -97,6 +99,19 @@ def _marked(description: dict[str, Any], ids: list[int]) -> list[int]:
     control, unknown = set(description["control"]), description["unknown"]
     safe = [unknown if i in control else i for i in ids]
     return description["prefix"] + safe + description["suffix"] or [unknown]
+
+
+def letters_a_token(description: dict[str, Any], texts: list[str]) -> np.ndarray:
+    """How many letters a token covers at the start of each text, in shape (n_texts,).
+
+    That is about one where the vocabulary lacks the words. A Chinese, Japanese or Korean letter
+    counts as two. An unknown token may hide a whole word, so each counts as many tokens.
+    """
+    starts = [text[:_CHARACTERS_TO_SAMPLE] for text in texts]
+    letters = [sum(1 + (c >= "\u2e80") for c in start if c != " ") for start in starts]
+    found, unknown = _bare_ids(description, starts), description["unknown"]
+    n_tokens = [len(ids) + _TOKENS_OF_AN_UNKNOWN * ids.count(unknown) for ids in found]
+    return np.divide(letters, np.maximum(n_tokens, 1))
 
 
 def prompt_length(description: dict[str, Any], prompt: str) -> int:
