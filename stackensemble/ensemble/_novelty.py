@@ -96,9 +96,10 @@ class Novelty(Record, tag="novelty"):
 
     def log_factors(self, model: Any, X: Any, said: np.ndarray) -> np.ndarray:
         """What to add to the log-odds of each row's answer `said`. It is from -infinity to 0."""
-        corpus, encoder = self.source.read(model, X), self.means and first_encoder(model)
+        corpus = self.source.read(model, X)
         texts = _Texts(Outlines.of(corpus.texts), np.arange(len(said)))
-        if encoder is not None:
+        if self.means is not None:
+            encoder = first_encoder(model)
             vectors = encoder._text_vectors(corpus, Store(None))
             texts = texts._replace(vectors=vectors, letters=encoder._letters_a_token(corpus.texts))
         return self._log_factors(texts.measure(self.ngrams, self.means, said), texts, said)

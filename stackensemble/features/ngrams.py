@@ -213,7 +213,7 @@ def _hash_ngrams(
                 size += _windows(words[:n_words], span, step, keys[size:])
             else:
                 for segment in range(n_words if within_words else 1):
-                    last = np.int64(segment_ends[segment])
+                    last = int(segment_ends[segment])
                     size += _windows(characters[first:last], span, step, keys[size:])
                     first = last
             ends[row * len(shapes) + tokenizer + 1] = size
