@@ -15,7 +15,8 @@ from common import MINILM, report, timed
 def report_speed(name, embed, texts):
     embed(texts[:8])
     one = statistics.median(timed(embed, [text])[1] for text in texts[:100])
-    report(name, texts_a_second=len(texts) / timed(embed, texts)[1], one_text_ms=1000 * one)
+    seconds = statistics.median(timed(embed, texts)[1] for _ in range(3))
+    report(name, texts_a_second=len(texts) / seconds, one_text_ms=1000 * one)
 
 
 if __name__ == "__main__":

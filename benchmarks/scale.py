@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from unittest import mock
 
@@ -67,7 +68,7 @@ def _fit_nsmc(model, n_rows):
     figures = {"seconds": seconds, "peak_mb": peak_mb(), "mb_before_fit": before}
     if n_rows < len(texts):
         figures["score"] = f1_score(
-            ratings[-20_000:], model.predict(texts[-20_000:]), average="macro"
+            ratings[-12_000:], model.predict(texts[-12_000:]), average="macro"
         )
     return figures
 
@@ -78,8 +79,7 @@ def _in_new_process(name, model, n_rows):
 
 
 def rows():
-    for n_rows in (71_240, 712_404):
-        _in_new_process(f"{n_rows} rows", se.make_ensemble("fast"), n_rows)
+    _in_new_process("700,000 rows", se.make_ensemble("fast"), 700_000)
 
 
 def subsets():
@@ -141,6 +141,18 @@ def serving():
             report(name, seconds=timed(subprocess.run, [sys.executable, "-c", text], env=empty)[1])
 
 
+def compiling():
+    """The first fit and prediction after installing, less those of a later process."""
+    code = (
+        "import stackensemble as se; X, y = se.datasets.load_sample_reviews(return_X_y=True);"
+        "se.make_ensemble(prune=False).fit(X, y).predict(X)"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        start = partial(subprocess.run, cwd=folder, env=os.environ | {"NUMBA_CACHE_DIR": folder})
+        first, later = (timed(start, [sys.executable, "-c", code])[1] for _ in range(2))
+    report("seconds", compiling=first - later)
+
+
 def cluster():
     """Only the members' fits can be divided among workers."""
     from distributed import Client
@@ -166,4 +178,15 @@ def cluster():
 
 
 if __name__ == "__main__":
-    run(grid, grid_two_jobs, grid_encoder, rows, subsets, classes, documents, serving, cluster)
+    run(
+        grid,
+        grid_two_jobs,
+        grid_encoder,
+        rows,
+        subsets,
+        classes,
+        documents,
+        serving,
+        compiling,
+        cluster,
+    )

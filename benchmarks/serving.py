@@ -23,6 +23,7 @@ import corpora
 import joblib
 import live
 import numpy as np
+import pandas as pd
 from common import MINILM, report, run, timed
 from onnx_peer import report_speed
 from sklearn.metrics import f1_score
@@ -57,12 +58,15 @@ def in_a_new_process(model, texts):
 
 
 def side_by_side(model, split):
+    """Medians of three processes each, which take turns."""
     light, seconds = timed(se.optimize_for_inference, model, split.train)
     report("optimising", seconds=seconds)
-    for name, own in {"original": model, "optimised": light}.items():
-        said, figures = in_a_new_process(own, split.test)
+    forms = {"original": model, "optimised": light}
+    runs = [[in_a_new_process(own, split.test) for own in forms.values()] for _ in range(3)]
+    for name, own in zip(forms, zip(*runs, strict=True), strict=True):
+        said, figures = own[0][0], pd.DataFrame(figures for _, figures in own).median()
         f1 = f1_score(split.y_test, said, average="macro")
-        report(name, f1=f1, accuracy=np.mean(said == split.y_test), **figures)
+        report(name, f1=f1, accuracy=np.mean(said == split.y_test), **figures.to_dict())
 
 
 def balanced():
