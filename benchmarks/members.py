@@ -20,6 +20,7 @@ def counting():
     from microtc import TextModel
 
     texts, tokens = corpora.load("malayalam").train, [(2, 1), -2, -1, 2, 3, 5]
+    se.MicroTCVectorizer(token_list=tokens).fit_transform(texts[:10])  # Load the kernels.
     theirs = timed(lambda: TextModel(token_list=tokens).fit(texts).transform(texts))[1]
     ours = timed(se.MicroTCVectorizer(token_list=tokens).fit_transform, texts)[1]
     report("fit + transform", microtc=theirs, ours=ours, ratio=theirs / ours)

@@ -38,6 +38,7 @@ def _search(split, third, n_jobs=None):
         for depth, stack in stacks.items():
             grid = {"estimators": se.member_combinations(members), depth: [2, 3, 4]}
             search = GridSearchCV(stack, grid, scoring="f1_macro", cv=2, refit=False, n_jobs=n_jobs)
+            clone(stack).fit(split.train[:100], split.y_train[:100])  # Import and load.
             se.clear_cache()
             with mock.patch.object(
                 TextClassifier, "_train", autospec=True, side_effect=TextClassifier._train
@@ -83,8 +84,9 @@ def rows():
 
 
 def subsets():
-    for n in (1, 10):
-        _in_new_process(f"{n} subsets", se.SubsetBaggingWrapper(se.MicroTCClassifier(), n), 200_000)
+    for n, n_jobs in [(1, None), (10, None), (10, 1)]:
+        model = se.SubsetBaggingWrapper(se.MicroTCClassifier(), n, n_jobs=n_jobs)
+        _in_new_process(f"{n} subsets, {n_jobs=}", model, 200_000)
 
 
 def classes():
@@ -169,6 +171,10 @@ def cluster():
             clone(stack).fit(texts[:1000], ratings[:1000])  # Each worker imports the package.
             se.clear_cache()
             model, spent = timed(clone(stack).fit, texts, ratings)
+            if n > 1:
+                se.clear_cache()
+                limited = clone(stack).set_params(time_limit=25)
+                report("a limit of 25 s", seconds=timed(limited.fit, texts, ratings)[1])
         seconds.append(spent)
         divisible = sum(member.fit_seconds for member in model._reports_.values())
         report(
