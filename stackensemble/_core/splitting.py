@@ -51,7 +51,7 @@ class Splitter:
             # A model that has seen no row of a class says nothing about one that has.
             is_seen = np.isin(self.strata[test], self.strata[train])
             if is_seen.any():
-                splits.append((np.union1d(train, test[~is_seen]), test[is_seen]))
+                splits.append((np.sort(np.append(train, test[~is_seen])), test[is_seen]))
         return splits
 
 

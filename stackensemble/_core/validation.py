@@ -1,6 +1,8 @@
 """Turn what users pass as X and as weights into one clean form, or say what is wrong."""
 
+from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
+from itertools import accumulate
 from numbers import Number
 from typing import Any
 
@@ -166,14 +168,12 @@ def cell_text(cell: Any) -> str:
 
 def chunks(texts: Sequence[str], characters: int = CHUNK_CHARACTERS) -> Iterator[slice]:
     """Cut a list into runs that are bounded in rows and in characters."""
-    start = size = 0
-    for end, length in enumerate(map(len, texts), 1):
-        size += length
-        if size >= characters or end - start == CHUNK_ROWS:
-            yield slice(start, end)
-            start, size = end, 0
-    if start < len(texts):
-        yield slice(start, len(texts))
+    ends, start = [0, *accumulate(map(len, texts))], 0
+    while start < len(texts):
+        most = min(start + CHUNK_ROWS, len(texts))
+        end = bisect_left(ends, ends[start] + characters, start + 1, most)
+        yield slice(start, end)
+        start = end
 
 
 def row_chunks(X: Any, size: int) -> Iterator[Any]:
