@@ -108,7 +108,7 @@ def test_stored_models_read_every_kind_of_text_as_they_did(version):
     for name, (stored, new, expected) in samples.items():
         model = Pipeline(stored) if isinstance(stored, list) else stored
         # On another processor, an activation may round to the next of its 8-bit levels.
-        atol = 0.02 if name in WITH_8_BIT_LAYERS else 1e-4
+        atol = 2e-3 if name in WITH_8_BIT_LAYERS else 1e-4
         for copy in (model, pickle.loads(pickle.dumps(model))):
             found = answers_of(copy, new)
             for method, answers in expected.items():

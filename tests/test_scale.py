@@ -5,6 +5,7 @@ import pickle
 import signal
 import threading
 import tracemalloc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -67,6 +68,22 @@ def test_a_subset_featurises_only_its_own_rows_and_only_once(spy):
     subsets = model.named_estimators_.mtc.subsets_
     tidy = np.array(se.TextNormalizer().transform(TEXTS))
     assert [corpus.texts for _, corpus in calls] == [tidy[rows].tolist() for rows in subsets]
+
+
+def test_features_are_dropped_before_the_next_member_computes_its_own(monkeypatch):
+    earlier, n_alive, featurise = [], [], se.NBSVMClassifier._featurise
+
+    def watched(member, corpus):
+        n_alive.append(sum(reference() is not None for reference in earlier))
+        counts = featurise(member, corpus)
+        earlier.append(weakref.ref(counts.matrix.indices))
+        return counts
+
+    monkeypatch.setattr(se.NBSVMClassifier, "_featurise", watched)
+    member = se.NBSVMClassifier()
+    members = [("whole", member), ("bagged", se.SubsetBaggingWrapper(member, 2))]
+    se.StackingXGBClassifier(members, memory=None, n_jobs=1).fit(X, Y)
+    assert n_alive == [0, 0, 0]
 
 
 def test_a_subsets_model_is_that_of_its_rows_alone():
