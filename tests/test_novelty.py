@@ -119,7 +119,7 @@ def test_tokens_cover_few_letters_where_the_vocabulary_lacks_the_words():
     backend.pre_tokenizer = pre_tokenizers.Whitespace()
     description = {"json": share(np.frombuffer(backend.to_str().encode(), np.uint8)), "unknown": 0}
     found = letters_a_token(description, ["hotel hotel", "qww qw", "好", "отель", ""])
-    assert found.tolist() == [5, 1, 2, 1, 0]
+    assert found.tolist() == [5, 1, 2.5, 1, 0]
 
 
 def stack_of(member, **params):

@@ -70,7 +70,8 @@ def test_a_subset_featurises_only_its_own_rows_and_only_once(spy):
     assert [corpus.texts for _, corpus in calls] == [tidy[rows].tolist() for rows in subsets]
 
 
-def test_features_are_dropped_before_the_next_member_computes_its_own(monkeypatch):
+@pytest.mark.parametrize("time_limit", [None, 500])
+def test_features_are_dropped_before_the_next_are_computed(monkeypatch, time_limit):
     earlier, n_alive, featurise = [], [], se.NBSVMClassifier._featurise
 
     def watched(member, corpus):
@@ -82,8 +83,9 @@ def test_features_are_dropped_before_the_next_member_computes_its_own(monkeypatc
     monkeypatch.setattr(se.NBSVMClassifier, "_featurise", watched)
     member = se.NBSVMClassifier()
     members = [("whole", member), ("bagged", se.SubsetBaggingWrapper(member, 2))]
-    se.StackingXGBClassifier(members, memory=None, n_jobs=1).fit(X, Y)
-    assert n_alive == [0, 0, 0]
+    members = members[bool(time_limit) :]  # Under a limit, whole members take turns too.
+    se.StackingXGBClassifier(members, memory=None, n_jobs=1, time_limit=time_limit).fit(X, Y)
+    assert set(n_alive) == {0}
 
 
 def test_a_subsets_model_is_that_of_its_rows_alone():

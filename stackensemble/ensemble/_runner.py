@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from copy import copy
+from dataclasses import replace
 from typing import Any, Self
 
 from joblib import effective_n_jobs
@@ -54,6 +56,8 @@ class Runner:
 
         Features are dropped once they are used, if they are a subset's or this run `is_last`.
         """
+        if not budget.is_endless:  # All subsets then take turns, so none may keep its features.
+            tasks = [replace(t, source=copy(t.source)) if t.is_of_a_subset else t for t in tasks]
         results = [self.store.load(task.key) for task in tasks]
         todo = [place for place, result in enumerate(results) if result is None]
         self._advance(len(tasks) - len(todo))

@@ -15,6 +15,8 @@ _LONGEST_TOKEN = 100
 _CHARACTERS_A_TOKEN = 12
 #: For `letters_a_token`: the start of a text, and the tokens that an unknown word would add.
 _CHARACTERS_TO_SAMPLE, _TOKENS_OF_AN_UNKNOWN = 100, 4
+#: A Chinese letter says as much as so many Latin ones. BERT has a token for each.
+_CJK_LETTER = 2.5
 
 
 def describe_tokenizer(tokenizer: Any, network: Any) -> dict[str, Any]:
@@ -105,10 +107,12 @@ def letters_a_token(description: dict[str, Any], texts: list[str]) -> np.ndarray
     """How many letters a token covers at the start of each text, in shape (n_texts,).
 
     That is about one where the vocabulary lacks the words. A Chinese, Japanese or Korean letter
-    counts as two. An unknown token may hide a whole word, so each counts as many tokens.
+    counts for more. An unknown token may hide a whole word, so each counts as many tokens.
     """
     starts = [text[:_CHARACTERS_TO_SAMPLE] for text in texts]
-    letters = [sum(1 + (c >= "\u2e80") for c in start if c != " ") for start in starts]
+    letters = [
+        sum(_CJK_LETTER if c >= "\u2e80" else 1 for c in start if c != " ") for start in starts
+    ]
     found, unknown = _bare_ids(description, starts), description["unknown"]
     n_tokens = [len(ids) + _TOKENS_OF_AN_UNKNOWN * ids.count(unknown) for ids in found]
     return np.divide(letters, np.maximum(n_tokens, 1))
