@@ -86,6 +86,7 @@ def test_features_are_dropped_before_the_next_are_computed(monkeypatch, time_lim
     members = members[bool(time_limit) :]  # Under a limit, whole members take turns too.
     se.StackingXGBClassifier(members, memory=None, n_jobs=1, time_limit=time_limit).fit(X, Y)
     assert set(n_alive) == {0}
+    assert time_limit or len(n_alive) == 3  # Without a limit, each is computed once.
 
 
 def test_a_subsets_model_is_that_of_its_rows_alone():

@@ -39,7 +39,13 @@ class TextSource(Record, tag="text source"):
         if not data.key_columns:
             return None
         words = as_pandas(data.X).select_dtypes(exclude=["number", "bool"])
-        read = [name for name in words.columns if _needs_column(model, X, name, data)]
+        scores = ask(model, X, data.target)[0]
+        # A column is read if the answers change when its cells are put in other rows.
+        read = [
+            name
+            for name in words.columns
+            if not np.allclose(ask(model, _with_reversed(X, name), data.target)[0], scores)
+        ]
         columns = prose_names(words[read]) if read else []
         return cls(0, columns) if columns else None
 
@@ -49,11 +55,9 @@ class TextSource(Record, tag="text source"):
         return Corpus.read(innermost_input(model, X, self.n_steps))
 
 
-def _needs_column(model: Any, X: Any, name: Any, data: Dataset) -> bool:
-    """Whether its answers change if that column's cells are put in other rows."""
-    if isinstance(X, pd.DataFrame):
-        mixed = X.copy()
-        mixed[name] = X[name].array[::-1]
-    else:
-        mixed = X.with_columns(X[name].reverse())
-    return not np.allclose(ask(model, mixed, data.target)[0], ask(model, X, data.target)[0])
+def _with_reversed(frame: Any, column: Any) -> Any:
+    if not isinstance(frame, pd.DataFrame):
+        return frame.with_columns(frame[column].reverse())
+    mixed = frame.copy()
+    mixed[column] = frame[column].array[::-1]
+    return mixed
