@@ -10,6 +10,7 @@ import pytest
 from support import Topics
 
 import stackensemble as se
+from stackensemble.combining.meta_learner import MetaLearner
 from stackensemble.features.side_columns import encode_side_columns, fit_side_columns
 
 N = 600
@@ -235,3 +236,16 @@ def test_a_column_beyond_its_range_does_not_switch_off_the_others():
     model = se.make_ensemble(columns="text", features=["price", "id", "views"], mtc="drop")
     model.fit(table, PRICES > 2500)
     assert model.score(table.assign(text="new", id=10**6, views=None), PRICES > 2500) > 0.95
+
+
+def test_a_row_beyond_two_columns_goes_to_the_combiner_without_both(spy):
+    topics, labels = Topics(2, 0), np.arange(N) // 100 % 2
+    frame = pd.DataFrame({"text": list(map(topics.text, labels))})
+    for name, delay in {"opened": 0, "closed": np.arange(N) % 9}.items():
+        frame[name] = pd.Timestamp("2020-01-01") + pd.to_timedelta(10 * np.arange(N) + delay, "h")
+    model = se.make_ensemble(columns="text", features=["opened", "closed"]).fit(frame, labels)
+    calls, later = spy(MetaLearner, "_logits"), pd.Timestamp("2030-01-01")
+    model.predict(frame[:5].assign(opened=later, closed=later))
+    ((_, branch, *_),) = calls
+    columns = model[-1]._params_.side_columns
+    assert [columns[number].name for number in branch.omitted] == ["opened", "closed"]

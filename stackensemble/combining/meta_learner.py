@@ -94,8 +94,8 @@ class MetaLearner(Record, tag="meta-learner"):
             return both
         waiting, is_beyond = np.ones(len(side), dtype=bool), side == BEYOND
         for branch in self.branches:
-            is_beyond[:, branch.omitted] = False
-            if (rows := waiting & ~is_beyond.any(axis=1)).any():
+            lacks_a_cell = np.delete(is_beyond, branch.omitted, axis=1).any(axis=1)
+            if (rows := waiting & ~lacks_a_cell).any():
                 own = {name: parts[:, rows] for name, parts in scores.items()}
                 levels = np.maximum(side[rows], MISSING)
                 logits[rows] = self._logits(branch, own, levels, places[rows])
