@@ -230,3 +230,30 @@ print(se.MicroTCVectorizer().fit(["a b", "b c"]).transform(["a"]).toarray().sum(
 """
     done = run_python(code, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)})
     assert done.stdout.split() == ["1.0"]
+
+
+def test_encoders_that_share_layers_may_differ_in_precision(deep_encoder, monkeypatch):
+    def probe(self):
+        self.dtype = torch.bfloat16 if self.depth == 2 else None
+
+    monkeypatch.setattr(network.Network, "try_reduced_precision", probe)
+    se.clear_cache()
+    model = partial(se.FineTunedBertClassifier, deep_encoder, epochs=1)
+    expected = model(n_layers=3, trainable_layers=2).fit(X, Y).predict_proba(NEW)
+    se.clear_cache()
+    model(n_layers=2, trainable_layers=1).fit(X, Y)
+    found = model(n_layers=3, trainable_layers=2).fit(X, Y).predict_proba(NEW)
+    se.clear_cache()
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+def test_validation_halves_its_batches_if_memory_runs_out():
+    def loss(rows):
+        if len(rows) > 3:
+            raise torch.OutOfMemoryError
+        return torch.tensor(rows.sum())
+
+    objective = training.Objective(loss, np.ones(40), np.full(40, 5))
+    options = training.Options.from_params(se.BiLSTMClassifier().get_params())
+    found = training.evaluate(torch.nn.Identity(), objective, np.arange(20, 40), options)
+    assert found == pytest.approx(29.5)

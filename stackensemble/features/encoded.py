@@ -180,7 +180,8 @@ class Encoded(Tokenized):
             states = iter(network.stored_states(network.run(ids, mask, stop=boundary), mask))
             return [b"".join(islice(states, len(text.ids))) for text in self.windows(batch)]
 
-        return self._fill(name, rows, compute), boundary, network.dtype is not None
+        reduced = network.dtype is not None  # Each encoder's own probe decides that.
+        return self._fill(data_digest(name, reduced), rows, compute), boundary, reduced
 
     def vectors(
         self, rows: np.ndarray, encoder: Encoder, pooling: Pooling, *, frozen: bool = True

@@ -138,13 +138,14 @@ class BiLSTMClassifier(NeuralClassifier):
             self.embedder_ = copy.copy(embedder)
         else:
             # The library cannot be stopped early, so it gets only the texts that it has time for.
-            words = np.cumsum([text.count(" ") + 1 for text in texts])
+            mean_words = np.mean([text.count(" ") + 1 for text in texts])
             affordable = _WORDS_A_SECOND * training.budget.seconds_left * _TIME_FOR_VECTORS
             passes = embedder.epoch or MOST_EPOCHS
-            n_texts = max(_FEWEST_TEXTS, int(words.searchsorted(affordable / passes)))
+            n_texts = max(_FEWEST_TEXTS, int(min(affordable / passes / mean_words, len(texts))))
             if n_texts < len(texts) and embedder.corpus is None:
                 training.on_cut(Cut(n_texts, len(texts), "texts for the vectors"))
-            self.embedder_ = clone(embedder)._fit(texts[:n_texts], features.store)
+            spread = np.linspace(0, len(texts), min(n_texts, len(texts)), endpoint=False)
+            self.embedder_ = clone(embedder)._fit([texts[int(i)] for i in spread], features.store)
         # Vectors from little text all point one way; the network needs their differences.
         table, _ = self.embedder_.sequences(texts)
         self.vector_scaling_ = standard_scaling(table[1:] if len(table) > 1 else table)

@@ -21,10 +21,10 @@ from ..text.words import split_marks
 from . import _fasttext_library as library
 from ._fasttext_model import RULES, bucket_count, check_lengths
 
-#: A longer run of letters is a sentence in a script without spaces, and is not kept readable.
 #: By default, there are enough epochs to read so many words in all, within these bounds.
 _WORDS_TO_READ, _FEWEST_EPOCHS, MOST_EPOCHS = 2_000_000, 5, 30
 _MOST_BUCKETS = 200_000
+#: A longer run of letters is a sentence in a script without spaces, and is not kept readable.
 _LONGEST_WORD = 24
 
 

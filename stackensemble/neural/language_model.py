@@ -51,15 +51,15 @@ def adapt(
             objective = masking.objective(tokens, np.arange(network.config.vocab_size))
             return {"validation_loss": evaluate(network, objective, held, options)}
 
-        tune_attention(network.to(options.device), options.device)
-        if network.config.model_type == "deberta":  # It overflows in 16 bits.
-            masking.options = options = replace(options, mixed_precision=False)
-        history = [{"epoch": 0, **held_out_loss()}]
         # Ids up to the padding's keep their numbers, from which some models count positions.
         fixed = [*range(description["padding"] + 1), *description["control"]]
         used = np.union1d(np.concatenate(tokens), fixed)
         if not _can_shrink(network, used):
             used = np.arange(network.config.vocab_size)
+        tune_attention(network.to(options.device), options.device)
+        if network.config.model_type == "deberta":  # It overflows in 16 bits.
+            masking.options = options = replace(options, mixed_precision=False)
+        history = [{"epoch": 0, **held_out_loss()}]
         with _only_rows(network, used):
             history += train(network, masking.objective(tokens, used), rows, held[:0], options)
         history[-1] |= held_out_loss()
@@ -102,9 +102,10 @@ def _load(
 def _can_shrink(network: Any, used: np.ndarray) -> bool:
     """Whether its head is like BERT's. Those of DeBERTa-v2 and MobileBERT are not.
 
-    `used`, of shape (n_used,), is token ids.
+    `used`, of shape (n_used,), is token ids. The network must still be on the CPU: on a GPU, an
+    index that is out of range cannot be caught.
     """
-    ids = torch.zeros((1, 4), dtype=torch.long, device=network.device)
+    ids = torch.zeros((1, 4), dtype=torch.long)
     try:
         with torch.no_grad(), _only_rows(network, used):
             return network(input_ids=ids).logits.shape[-1] == len(used)

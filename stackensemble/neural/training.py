@@ -19,7 +19,7 @@ from .._core.budget import ENDLESS, Budget, Cut, Stopwatch
 from .._core.progress import Verbose, progress
 from .._core.splitting import Splitter
 from .._core.target import Target
-from .batching import by_length, shuffled_batches
+from .batching import by_length, infer, shuffled_batches
 from .devices import (
     autocast,
     compute_in,
@@ -194,10 +194,11 @@ def train(
 def evaluate(
     network: torch.nn.Module, objective: Objective, rows: np.ndarray, options: Options
 ) -> float:
+    def losses(places: np.ndarray) -> list[float]:
+        return [float(_loss(objective, rows[places], options)) / len(places)] * len(places)
+
     network.eval()
-    batches = by_length(rows, objective.lengths, token_budget(options.device))
-    with torch.no_grad():
-        total = sum(float(_loss(objective, batch, options)) for batch in batches)
+    total = sum(infer(losses, objective.lengths[rows], options.device, False))
     return total / float(objective.weights[rows].sum())
 
 
