@@ -22,6 +22,7 @@ from ._core.base import (
 )
 from ._core.foreign import (
     can_be_weighted,
+    class_scores,
     end_of_pipelines,
     fit_clone,
     labels_for,
@@ -32,6 +33,7 @@ from ._core.foreign import (
 from ._core.nesting import nested
 from ._core.params import CLASSIFIER, NONE, SCORING, SEED, Rule
 from ._core.scoring import Metric
+from ._core.splitting import Split
 from ._core.target import Target
 from ._core.validation import (
     as_pandas,
@@ -65,7 +67,7 @@ class DistilledClassifier(Wrapper):
     Parameters
     ----------
     teacher : classifier
-        The better and slower model. It is not kept.
+        The better and slower model. It is not pickled, unless it is a ``FrozenEstimator``.
     student : classifier, default=None
         None is ``make_ensemble("fast")``, with the teacher's ``columns`` and ``features``.
     scoring : str or scorer, default=None
@@ -137,7 +139,9 @@ class DistilledClassifier(Wrapper):
         folds: list[_Fold] = []
         if len(job.unlabelled):
             n_used = math.ceil(_N_FOLDS * _ENOUGH_SCORED_ROWS / len(data.all))
-            splits = data.splitter(draw_seed(self.random_state)).k_fold(_N_FOLDS, n_used)
+            splits = job.unseen(
+                data.splitter(draw_seed(self.random_state)).k_fold(_N_FOLDS, n_used)
+            )
             folds = [_Fold(train, test, job.pseudo_label(train, test)) for train, test in splits]
             self.trust_ = self._choose_trust(job, folds) if folds else 1.0
         pseudo_labels = job.pseudo_label(data.all, data.all[:0]) if self.trust_ else None
@@ -200,6 +204,7 @@ class DistilledClassifier(Wrapper):
 
     def predict(self, X: Any) -> Any:
         """Give the student's labels or tags."""
+        X = self._with_fitted_names(X)
         if not self._translates:
             return self._fitted_model().predict(X)
         return with_index_of(X, self._predicted(X).to_user())
@@ -215,14 +220,22 @@ class DistilledClassifier(Wrapper):
     def _predicted(self, X: Any) -> Target:
         return replace(self._like_, values=predicted_values(self.student_, X, self._like_))
 
+    @available_if(model_has("predict_proba"))
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Give the student's probability of each class or tag, in the order of ``classes_``."""
+        X = self._with_fitted_names(X)
+        if not self._translates:
+            return self.student_.predict_proba(X)
+        return class_scores(self.student_, X, "predict_proba", self._like_)
+
     @available_if(model_has("decision_function"))
     def decision_function(self, X: Any) -> np.ndarray:
         """Give the student's scores."""
-        return self._fitted_model().decision_function(X)
+        return self._fitted_model().decision_function(self._with_fitted_names(X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Give the share of texts whose label, or whole set of tags, is right."""
-        student = self._fitted_model()
+        student, X = self._fitted_model(), self._with_fitted_names(X)
         if self._like_ is None:
             return student.score(X, y, sample_weight=sample_weight)
         return share_right(y, self._predicted(X), sample_weight)
@@ -265,11 +278,21 @@ class _Distillation:
                 self.unlabelled = self.unlabelled[is_new.to_numpy()[self.unlabelled]]
 
     @cached_property
+    def seen(self) -> np.ndarray:
+        """Whether the teacher is frozen, and was trained on each labelled row."""
+        data = self.data
+        return seen_rows(self.teacher, data.X, data) if is_frozen(self.teacher) else data.all < 0
+
+    @cached_property
     def fold_teacher(self) -> Any:
-        """A frozen teacher that has seen the labelled rows would leak their labels."""
-        teacher, data = self.teacher, self.data
-        has_seen = is_frozen(teacher) and are_most_rows(seen_rows(teacher, data.X, data), data)
-        return thawed(teacher) if has_seen else teacher
+        """If a frozen teacher has seen most of the rows, too few are left to judge it on."""
+        return thawed(self.teacher) if are_most_rows(self.seen, self.data) else self.teacher
+
+    def unseen(self, splits: list[Split]) -> list[Split]:
+        """The splits, without the test rows whose labels the `fold_teacher` would leak."""
+        if self.fold_teacher is self.teacher:
+            splits = [(train, test[~self.seen[test]]) for train, test in splits]
+        return [(train, test) for train, test in splits if len(test)]
 
     def pseudo_label(self, train: np.ndarray, test: np.ndarray) -> np.ndarray:
         """A new teacher's `Target.values` for the unlabelled rows, and then for the test rows."""

@@ -6,8 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 from support import Recorder, Topics, run_python
@@ -118,3 +121,39 @@ def test_a_router_in_a_pipeline_is_explained_by_its_estimator():
     )
     words = se.inspection.explain(router.fit(X, Y), pd.DataFrame({"t": X[:1]}, dtype="category"))
     assert (words.word.tolist(), set(words.label)) == (X[0].split(), {Y[0]})
+
+
+def test_a_frozen_teacher_is_judged_only_on_rows_that_it_has_not_seen():
+    """The labels are noise, so it knows only those of its own rows."""
+    texts, labels = PILE[::2], np.random.default_rng(0).integers(12, size=240)
+    teacher = FrozenEstimator(se.NBSVMClassifier().fit(texts[:110], labels[:110]))
+    model = se.DistilledClassifier(teacher, se.NBSVMClassifier(), scoring="accuracy")
+    found = model.fit(texts, labels, X_unlabeled=X).scores_["teacher"]
+    assert found == pytest.approx(teacher.score(texts[110:], labels[110:]), abs=0.02)
+
+
+def test_a_member_that_is_taken_out_of_a_stack_knows_its_rows():
+    texts, labels = PILE[::2], np.random.default_rng(0).integers(3, size=240)
+    stack = se.StackingXGBClassifier([("nb", se.NBSVMClassifier())]).fit(texts[:90], labels[:90])
+    frozen = FrozenEstimator(stack.named_estimators_["nb"])
+    held = se.StackingXGBClassifier([("old", frozen)]).fit(texts, labels).held_out_predictions()
+    assert held.index.min() == 90
+
+
+def test_a_student_gives_one_probability_for_each_tag():
+    student = make_pipeline(TfidfVectorizer(), KNeighborsClassifier(1))
+    tags = np.column_stack([Y < 6, Y % 2, Y == 3]).astype(int)
+    model = se.DistilledClassifier(se.NBSVMClassifier(), student).fit(X, tags)
+    np.testing.assert_array_equal(model.predict_proba(X), tags)
+
+
+@pytest.mark.parametrize(
+    "wrap", [se.RejectOptionClassifier, lambda model: se.DistilledClassifier(model, model)]
+)
+@pytest.mark.filterwarnings("ignore:A 'target_accuracy'")
+def test_wrappers_give_probabilities_for_a_numbered_column(wrap):
+    reader = make_column_transformer((TfidfVectorizer(), "text"))
+    frame = pd.DataFrame({"text": X})
+    model = wrap(make_pipeline(reader, KNeighborsClassifier(2))).fit(frame, Y)
+    numbered = frame.set_axis(["0"], axis=1)
+    np.testing.assert_array_equal(model.predict_proba(numbered), model.predict_proba(frame))

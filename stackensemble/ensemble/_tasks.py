@@ -17,6 +17,7 @@ from .._reuse.fingerprint import global_random_state
 from .._reuse.store import Store
 from ..features.corpus import Corpus
 from ..features.encoded import Encoded
+from ..features.text_keys import fingerprints
 from ..members.base import TextClassifier, score_texts
 from ..members.training_set import TrainingSet
 
@@ -191,6 +192,8 @@ class FitTask:
             per_row = max(per_row, self.source.seconds_a_row(len(training.rows) + len(self.test)))
         is_reproducible = not cuts and global_random_state() == random_state
         seconds = watch.seconds, feature_seconds, per_row
+        if self.keep_model and isinstance(model, TextClassifier) and self.is_native:
+            model._training_texts_ = fingerprints(self.source.corpus.keys[training.rows])
         model = model if self.keep_model else None
         return FitResult(model, scores, tuple(cuts), *seconds, is_reproducible)
 

@@ -41,4 +41,5 @@ class ThresholdWrapper(Wrapper):
     @available_if(model_has("predict_proba"))
     def predict_proba(self, X: Any) -> np.ndarray:
         """Give the estimator's probability of each class or tag, in the order of ``classes_``."""
+        X = self._with_fitted_names(X)
         return class_scores(self._fitted_model(), X, "predict_proba", self._like)

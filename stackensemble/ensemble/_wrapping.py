@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.base import Estimator, keep_pretrained
@@ -28,11 +27,6 @@ class Wrapper(ClassifierMixin, Estimator):
     def _fitted_model(self) -> Any:
         check_is_fitted(self, "classes_")
         return self._model()
-
-    @available_if(model_has("predict_proba"))
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Give the probability of each class or tag, in the order of ``classes_``."""
-        return self._fitted_model().predict_proba(X)
 
     def __sklearn_clone__(self) -> Any:
         return keep_pretrained(self, super().__sklearn_clone__())

@@ -12,7 +12,6 @@ from .._core.params import BOOLEAN, NONE, POSITIVE, Rule, integer, one_of
 from .._core.splitting import stratified_order
 from ..features.corpus import Corpus
 from ..features.encoded import Encoded
-from ..features.text_keys import fingerprints
 from ..features.tokenized import Tokenized
 from ..text.tidying import tidy
 from ._class_names import DESCRIPTIONS, ClassNames, check_descriptions, phrases_for
@@ -257,7 +256,6 @@ class FineTunedBertClassifier(EncoderMixin, NeuralClassifier):
         self.output_layer_, self.history_ = unstandardised(head), []
         self._consult_whole_encoder(features, training, whole)
         self._tune(features, training, extra, head)
-        self._training_texts_ = fingerprints(features.corpus.keys[training.rows])
         if is_few and not training.budget.is_spent:
             rows = training.rows[stratified_order(training.target.strata(), 0)[:_ROWS_TO_RESCALE]]
             weights, bias = self.output_layer_
