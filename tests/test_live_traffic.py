@@ -6,6 +6,7 @@ import pytest
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
+from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from support import LABELS, TEXTS, Topics, X, Y, linear_members
 
@@ -125,6 +126,31 @@ def test_class_shares_of_tags_and_of_repeated_texts():
         new, truth = rows(rates, 1500)
         table = se.inspection.class_shares(model, new, is_random)
         assert table.share.to_dict() == pytest.approx(truth.mean().to_dict(), abs=0.05)
+
+
+def test_any_share_is_possible_for_a_class_of_one_row():
+    model = se.StackingXGBClassifier(linear_members()).fit([*X, "a late flight"], [*Y, "Air"])
+    table = se.inspection.class_shares(model, TEXTS[60:])
+    assert table.loc["Air", ["low", "high"]].tolist() == [0, 1]
+    assert table.high["Hotel"] < 0.9
+
+
+def test_rare_tags_that_cannot_be_learnt_are_not_taken_for_common_ones():
+    generator = np.random.default_rng(0)
+    rows, tags = generator.random((600, 2)), generator.random((600, 8)) < 0.02
+    model = se.StackingXGBClassifier([("lr", OneVsRestClassifier(LogisticRegression()))])
+    shares = se.inspection.class_shares(model.fit(rows[:300], tags[:300]), rows[300:]).share
+    assert shares.mean() == pytest.approx(0.02, abs=0.02)
+
+
+@pytest.mark.parametrize("is_weightless", [False, True])
+def test_a_prior_follows_the_labels_that_a_wrapped_stack_is_given(is_weightless):
+    labels = np.unique(Y, return_inverse=True)[1] / 2
+    stack = se.StackingXGBClassifier(linear_members(), class_prior={0: 1, 0.5: 1, 1: 8})
+    searched = GridSearchCV(stack, {"n_estimators": [0]}, cv=2)
+    router = se.RejectOptionClassifier(stack if is_weightless else searched, 0.1)
+    router.fit(X, labels, sample_weight=labels > 0 if is_weightless else None)
+    assert router.predict_proba(TEXTS[60:]).mean(axis=0)[2] > 0.5
 
 
 def test_class_shares_name_what_they_lack():

@@ -93,7 +93,7 @@ def test_a_bound_holds_for_new_authors_when_each_has_a_label_and_a_signature():
     (texts, labels, authors), (new, truth, _) = rows(200), rows(400)
     model = Flagger(se.NBSVMClassifier(), 1, min_recall=0.9)
     assert model.fit(texts, labels).predict(new)[truth == 1].mean() < 0.9
-    assert model.fit(texts, labels, authors).predict(new)[truth == 1].mean() >= 0.9
+    assert model.fit(texts, labels, groups=authors).predict(new)[truth == 1].mean() >= 0.9
 
 
 def test_one_tag_moves_and_the_others_keep_their_rules():

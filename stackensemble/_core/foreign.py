@@ -125,7 +125,7 @@ def fit_clone(
         y = labels[target.values]
         if is_ours and target.ranks is not None:
             y = pd.Categorical(y, pd.unique(y[target.ranks[target.values].argsort()]), ordered=True)
-        _translate_class_weights(model, target, labels, all_classes)
+        _translate_classes(model, target, labels, all_classes)
     given = {name: values for name, values in metadata.items() if values is not None}
     keywords = {key: v for name, v in given.items() if (key := fit_keyword(model, name))}
     with config_context(enable_metadata_routing=False):
@@ -157,19 +157,27 @@ def takes_tags(estimator: Any) -> bool:
     return bool(tags and tags.multi_label)
 
 
-def _translate_class_weights(model: Any, target: Target, labels: np.ndarray, known: Any) -> None:
-    """Key each `class_weight` by the labels that the model will see, in these rows.
+def _translate_classes(model: Any, target: Target, labels: np.ndarray, known: Any) -> None:
+    """Key each `class_weight` and `class_prior` by the labels that the model will see here.
 
     `labels` has shape (n_classes,).
     """
     present = np.flatnonzero(target.counts())
     pairs = list(zip(target.classes[present].tolist(), labels[present].tolist(), strict=True))
     frozen = {id(p) for part in nested(model) for p in _frozen_parts(part)}
-    for part in nested(model):
-        given = vars(part).get("class_weight")
-        if isinstance(given, dict) and id(part) not in frozen:
-            check_class_weight(given, target.classes if known is None else known)
+    known = target.classes if known is None else known
+    for part in (part for part in nested(model) if id(part) not in frozen):
+        if isinstance(given := vars(part).get("class_weight"), dict):
+            check_class_weight(given, known)
             part.class_weight = {seen: given.get(label, 1) for label, seen in pairs}
+        prior = vars(part).get("class_prior")
+        # The stack itself refuses a prior that names other classes.
+        if isinstance(prior, dict | pd.Series) and _are_the_same(list(prior.keys()), known):
+            part.class_prior = {seen: dict(prior.items())[label] for label, seen in pairs}
+
+
+def _are_the_same(names: list[Any], classes: np.ndarray) -> bool:
+    return len(names) == len(classes) and set(names) == set(classes.tolist())
 
 
 def _frozen_parts(estimator: Any) -> list[Any]:

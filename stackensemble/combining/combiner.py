@@ -52,16 +52,14 @@ _LEAST_LOSS_RATIO = 1.0005
 class CombinerParams(Record, tag="combiner parameters"):
     """The stack's parameters, as they apply to one target.
 
-    `class_factors` has shape (n_classes,), and `weighted` says whether rows have weights.
-    `omitted` numbers the side columns to do without. `prior` is None if live traffic has the
-    class shares of the training rows.
+    `class_factors` has shape (n_classes,). `omitted` numbers the side columns to do without.
+    `prior` is None if live traffic has the class shares of the training rows.
     """
 
     scoring: Any
     tune_rule: bool
     final_estimator: Any
     tree_params: dict[str, Any]
-    weighted: bool
     prune: bool
     class_factors: np.ndarray
     side_columns: list[SideColumn]

@@ -26,7 +26,7 @@ _MOST_CELLS = 400_000
 _LOWEST_THRESHOLD, _FIRST_THRESHOLD, _THRESHOLD_ITERATIONS = 0.02, 0.1, 10
 #: Classes of one row are lifted only if the false alarms would be at most one row in this many.
 _ROWS_PER_FALSE_ALARM = 10
-#: A class is new if it has at most so many texts, and the usual class so many times more.
+#: A class is new if it has at most so many texts, and the median class so many times more.
 _MOST_TEXTS_OF_A_NEW_CLASS, _LEAST_RATIO_TO_A_NEW_CLASS = 5, 20
 #: The right answers that new classes may take from the others: as a part of their own share of
 #: the classes, and at most.

@@ -82,6 +82,8 @@ class Confusion(Record, tag="confusion"):
     ----------
     trained, n_rows : ndarray of shape (n_classes,)
         Each class's share of the held-out rows, and their effective number.
+    centre : ndarray of shape (n_classes,)
+        The shares to expect: halfway from the trained ones to even ones.
     means, variances : ndarray of shape (n_classes, n_classes)
         For each true class, of each probability.
     covariance : ndarray of shape (n_classes, n_classes)
@@ -90,29 +92,32 @@ class Confusion(Record, tag="confusion"):
 
     trained: np.ndarray
     n_rows: np.ndarray
+    centre: np.ndarray
     means: np.ndarray
     variances: np.ndarray
     covariance: np.ndarray
 
     @classmethod
-    def of(cls, held: Labelled) -> Self:
+    def of(cls, held: Labelled, even: np.ndarray) -> Self:
+        """`even`, of shape (n_classes,), is the shares if all classes or tags were as common."""
         totals, labels = held.weights @ held.truth, held.truth.argmax(axis=1)
         within, trained = held.weights / totals[labels], totals / totals.sum()
+        centre = (trained + even) / 2
         averaging = sparse.csr_array(held.truth).T * within
         means = averaging @ held.chances
         means[totals == 0] = np.eye(len(totals))[totals == 0]  # A class of one row is not held out.
         residuals = held.chances - means[labels]
-        errors = held.by_unit((_centre(trained)[labels] * within)[:, None] * residuals)
+        errors = held.by_unit((centre[labels] * within)[:, None] * residuals)
         n_rows = (totals > 0) / np.maximum(averaging @ within, 1e-300)
         matrices = means, averaging @ residuals**2, errors.T @ errors
-        return cls(trained, n_rows, *(matrix.astype(np.float32) for matrix in matrices))
+        return cls(trained, n_rows, centre, *(matrix.astype(np.float32) for matrix in matrices))
 
     def unmix(self, means: np.ndarray, size: int) -> np.ndarray:
         """The shares under which the classes mix to these `means`, and their variances, as rows.
 
         That is a linear system with noise on both sides, so it is solved as a Gaussian model.
         """
-        shares = centre = _centre(self.trained)
+        shares = centre = self.centre
         for _ in range(_ROUNDS):
             mix = shares.clip(0, 1)
             scale = (centre + mix / mix.sum()) / 2
@@ -123,21 +128,18 @@ class Confusion(Record, tag="confusion"):
             ).T
             shares = centre + gain @ (means - centre @ self.means)
         drift = np.square(_DRIFT_OF_SHIFT * (shares - self.trained))
-        return np.array([shares, np.diag(prior - gain @ cross).clip(0) + drift])
+        variances, is_held_out = np.diag(prior - gain @ cross).clip(0) + drift, self.n_rows > 0
+        is_known = is_held_out & (is_held_out.sum() > 1)  # Of the others, any share is possible.
+        return np.array([shares, np.where(is_known, variances, np.inf)])
 
     def _noise(self, mix: np.ndarray, size: int) -> np.ndarray:
         """The covariance of the error in the mean probabilities of `size` texts of this `mix`."""
         inflation, n_rows = 1 + _DRIFT_OF_NOISE**2, np.maximum(self.n_rows, 1)
-        usual = _centre(self.trained) ** 2 / n_rows @ self.variances
+        usual = self.centre**2 / n_rows @ self.variances
         now = (inflation * mix**2 / n_rows + mix / size) @ self.variances
         scale = np.sqrt(now / np.maximum(usual, 1e-300))
         unseen = np.square(mix / (self.n_rows + 1))  # One more row could have been wrong.
         return self.covariance * np.outer(scale, scale) + np.diag(inflation * unseen + 1e-12)
-
-
-def _centre(trained: np.ndarray) -> np.ndarray:
-    """The shares to expect: between the `trained` ones, of shape (n_classes,), and equal ones."""
-    return (trained + 1 / len(trained)) / 2
 
 
 @dataclass(frozen=True)
@@ -164,8 +166,11 @@ class Mistakes(Record, tag="mistakes"):
         centred = residuals - (bias := weights @ residuals)
         sampling = np.square(held.by_unit(weights[:, None] * centred)).sum(axis=0)
         unseen = np.square(weights).sum() ** 2  # One more row could have been wrong.
-        confusions = map(Confusion.of, map(held.of_tag, range(len(bias))) if multilabel else [held])
-        return cls(bias, sampling + unseen, weights @ centred**2, list(confusions), multilabel)
+        rate = np.mean(weights @ held.truth)
+        even = np.array([1 - rate, rate]) if multilabel else np.full(len(bias), rate)
+        parts = map(held.of_tag, range(len(bias))) if multilabel else [held]
+        confusions = [Confusion.of(part, even) for part in parts]
+        return cls(bias, sampling + unseen, weights @ centred**2, confusions, multilabel)
 
     def shares(self, means: np.ndarray, size: int, random_sample: bool) -> np.ndarray:
         """The shares and their variances, as two rows, from some texts' mean probabilities."""

@@ -1,4 +1,4 @@
-"""Run lists of tasks. joblib, Dask and the progress bar appear only here."""
+"""Run an ensemble's tasks: in this process, on threads or workers, or on a Dask cluster."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -87,12 +87,11 @@ class Runner:
         """The place and the result of each task, as they come."""
         prefer = "threads" if all(task.is_native for task in tasks) else None
         backend = get_active_backend(prefer=prefer)[0]
-        are_sent = _is_on_cluster() or not getattr(backend, "supports_sharedmem", False)
+        is_remote = _is_on_cluster() or not getattr(backend, "supports_sharedmem", False)
+        is_too_late = is_remote and budget.seconds_left < _SECONDS_TO_START_WORKERS
         n_jobs = self._n_jobs(tasks)
-        n_workers = 1 if stay_here or len(tasks) < 2 else effective_n_jobs(n_jobs)
-        if are_sent and budget.seconds_left < _SECONDS_TO_START_WORKERS:
-            n_workers = 1
-        are_sent &= n_workers > 1
+        n_workers = 1 if stay_here or is_too_late or len(tasks) < 2 else effective_n_jobs(n_jobs)
+        are_sent = is_remote and n_workers > 1
         groups = [[place] for place in range(len(tasks))]
         if budget.is_endless:  # Under a time limit, their order decides what is left undone.
             groups = group_tasks(tasks, n_workers, are_sent=are_sent)

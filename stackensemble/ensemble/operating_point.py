@@ -29,7 +29,7 @@ from .stacking import StackingXGBClassifier
 #: The chance that one threshold misses its bound. It is half of the 5% that is promised, since
 #: the best of many is taken, and the fitted model is not quite that of the folds.
 _RISK = 0.025
-#: The multiples of the rows that are tried, to say how many would do.
+#: The multiples of the rows that are tried, to say how many are enough.
 _MULTIPLES = np.geomspace(1.1, 1e4, 60)
 #: Bounds on a probability, and on a margin in logits, that keep them finite and prevent ties.
 _LEAST_PROBABILITY, _LEAST_MARGIN, _LARGEST_MARGIN = 1e-15, 1e-9, 100
@@ -44,7 +44,7 @@ class OperatingPointClassifier(ThresholdWrapper):
     can be. A stack supplies its own held-out rows, weighted by its ``class_prior``. Any other
     estimator is cross-validated.
 
-    If the bound cannot be promised, `fit` warns and says how many rows would do. No new text then
+    If the bound cannot be promised, `fit` warns and says how many rows it needs. No new text then
     gets the label under ``min_precision``, and every one does under ``min_recall``.
 
     Parameters
@@ -110,7 +110,7 @@ class OperatingPointClassifier(ThresholdWrapper):
         self.random_state = random_state
 
     @atomic
-    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the estimator, and choose the threshold on rows that it had not seen.
 
         Parameters
@@ -119,10 +119,10 @@ class OperatingPointClassifier(ThresholdWrapper):
             Whatever the estimator takes.
         y : array of shape (n_rows,) or (n_rows, n_tags), or a list of tags for each row
             The labels, or the tags.
-        groups : array of shape (n_rows,), default=None
-            Rows of one group are never on both sides of a split.
         sample_weight : array of shape (n_rows,), default=None
             Passed on to the estimator. The bound is then for the weighted figure.
+        groups : array of shape (n_rows,), default=None
+            Rows of one group are never on both sides of a split.
         """
         if (self.min_precision is None) == (self.min_recall is None):
             raise ValueError("Set exactly one of 'min_precision' and 'min_recall'.")
@@ -184,14 +184,15 @@ class OperatingPointClassifier(ThresholdWrapper):
         advice = "More rows like these may not help. Lower the bound, or improve the model."
         if times:
             advice = (
-                f"They are too few. About {math.ceil(times * n_rows):,} training rows would do."
+                f"They are too few. About {math.ceil(times * n_rows):,} training rows are needed."
             )
         elif not n_found:
             fewest = math.ceil(math.log(_RISK) / math.log(getattr(self, name)))
             advice = f"It takes at least {fewest:,} such rows."
+        label = self.label.item() if isinstance(self.label, np.generic) else self.label
         return (
             f"A {name!r} of {getattr(self, name)} cannot be promised, so {outcome} new text will "
-            f"be given {self.label!r}. Of the held-out rows, {n_found:,} have that label, "
+            f"be given {label!r}. Of the held-out rows, {n_found:,} have that label, "
             f"and they assure at most {self._assured(held).best:.3f}. {advice}"
         )
 

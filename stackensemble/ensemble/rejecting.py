@@ -26,6 +26,7 @@ _RISK = 0.05
 #: The threshold rejects at least this share of the held-out texts. A model that is accurate enough
 #: to answer them all would otherwise answer most out-of-scope texts too.
 _LEAST_REJECTED = 0.02
+# Stored thresholds depend on the next two, so they are part of the stored format.
 #: One unit of an SVM's decision value is worth about so many logits.
 _LOGITS_A_MARGIN = 2.5
 #: A probability's least distance from 1, at which novelty can still lower it.
@@ -55,7 +56,8 @@ class RejectOptionClassifier(ThresholdWrapper):
     target_accuracy : float, default=0.95
         The share of the answered texts that must be right.
     reject_label : scalar, default="reject"
-        What `predict` gives where it is unsure. It must not be a class.
+        What `predict` gives where it is unsure. It must not be a class. For numeric labels, use a
+        number such as -1, since scikit-learn's metrics refuse a mix of numbers and text.
     random_state : int, RandomState or None, default=0
         Seeds the folds.
 
@@ -107,7 +109,7 @@ class RejectOptionClassifier(ThresholdWrapper):
         self.random_state = random_state
 
     @atomic
-    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None, *, sample_weight: Any = None) -> Self:
         """Fit the estimator, and choose the threshold on rows that it had not seen.
 
         Parameters
@@ -144,10 +146,11 @@ class RejectOptionClassifier(ThresholdWrapper):
         self.repeated_threshold_ = self._threshold_of_repeated(trial.repeated)
         if self.threshold_ == np.inf:
             texts = "text" if self._repeated_ is None else "text that was not repeated in X"
+            advice = "Lower the target, or add rows." if best else "Add rows."
             warnings.warn(
                 f"A 'target_accuracy' of {self.target_accuracy} cannot be met, so every {texts} "
                 f"will be rejected. The {held.evidence.n_pieces:,} held-out texts assure at most "
-                f"{best:.3f}. Lower the target, or add rows.",
+                f"{best:.3f}. {advice}",
                 stacklevel=3,
             )
         return self

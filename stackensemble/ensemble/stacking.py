@@ -134,7 +134,8 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
         Show progress. "auto" does so for long work in a terminal or a notebook.
     n_estimators, max_depth, learning_rate, min_child_weight, subsample
         These only configure XGBoost, under its own names. ``n_estimators`` is the most boosting
-        rounds: there are none with 0, or with over 20 classes.
+        rounds: there are none with 0, or with over 20 classes. Tags have trees only with
+        ``features``, and if there are at most 40.
     colsample_bytree, gamma, reg_alpha, reg_lambda, early_stopping_rounds
         These too only configure XGBoost.
 
@@ -411,7 +412,6 @@ class StackingXGBClassifier(TransformerMixin, NamedMembersMixin, Classifier):
             tune_rule=tune_rule,
             final_estimator=final,
             tree_params={name: getattr(self, name) for name in TREE_RULES} | {"seed": seed},
-            weighted=weighted,
             prune=bool(self.prune),
             class_factors=class_factors(class_weight, target, data.weights),
             side_columns=columns,

@@ -37,6 +37,7 @@ def class_shares(model: Any, X: Any, random_sample: bool = False) -> pd.DataFram
     -------
     DataFrame
         Indexed by class or tag: its ``share`` of X; and ``low`` and ``high``, a 95% interval.
+        Unless ``random_sample``, that is from 0 to 1 for a class with no held-out row.
 
     Examples
     --------
@@ -60,7 +61,7 @@ def class_shares(model: Any, X: Any, random_sample: bool = False) -> pd.DataFram
     if not (size := n_rows(X := check_rows(X))):
         raise ValueError("X has no rows to count.")
     if (mistakes := stack._mistakes()) is None:
-        raise ValueError("The model has no held-out rows. It needs two rows of a class.")
+        raise ValueError("The model has no held-out rows. It needs two different texts of a class.")
     X = stack._with_fitted_names(innermost_input(model, X))
     # Class weights and a class prior would only distort the scores, so they are taken out.
     logits = stack._logits_and_offsets(X)[0]

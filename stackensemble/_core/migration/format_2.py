@@ -85,9 +85,10 @@ def _stack(state: Attributes) -> None:
         target["ranks"] = None
     for column in records(state, "side column"):
         _side_column(column)
+    is_weighted = state["_params_"].pop("weighted")
     for held in records(state, "out of fold"):
         copies, weights = held.pop("copies"), held.pop("sample_weight")
-        weights = weights if state["_params_"]["weighted"] else None
+        weights = weights if is_weighted else None
         held["evidence"] = record(
             "evidence", duplicates=copies, pieces=copies, groups=None, sample_weight=weights
         )
