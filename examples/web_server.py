@@ -1,6 +1,10 @@
-"""Serve model.joblib, from the current folder, with FastAPI. docs/serving.md has the command."""
+"""Serve model.joblib, from the current folder, with FastAPI.
+
+The model must take plain texts, and no other columns. docs/serving.md has the command.
+"""
 
 import joblib
+import numpy as np
 from fastapi import FastAPI
 
 model = joblib.load("model.joblib")
@@ -10,4 +14,4 @@ app = FastAPI()
 
 @app.post("/predict")
 def predict(texts: list[str]) -> list:
-    return model.predict(texts).tolist()
+    return np.asarray(model.predict(texts), dtype=object).tolist()

@@ -16,8 +16,8 @@ from ._core.base import align, is_fitted
 from ._core.foreign import class_scores, end_of_pipelines
 from ._core.params import Rule, check_params, integer, one_of
 from ._core.scoring import Metric
-from ._core.target import check_target
-from ._core.validation import check_column, check_rows, is_frame, n_rows, read_texts
+from ._core.target import check_target, read_target
+from ._core.validation import check_rows, is_frame, n_rows, read_texts
 from .ensemble.bagging import SubsetBaggingWrapper
 from .ensemble.operating_point import OperatingPointClassifier
 
@@ -94,7 +94,8 @@ def plot_combinations(
     if absent := sorted(set().union(*names) - set(leaderboard.index)):
         raise ValueError(f"'leaderboard' lacks {absent}. Use that of a stack with all the members.")
     best = pd.Series(results["mean_test_score"]).groupby(pd.Series(names)).max()
-    costs = pd.Series([leaderboard.loc[list(members), cost].sum() for members in best.index])
+    owners = leaderboard.index.str.replace(r"\[.*\]$", "", regex=True)  # "mtc[title]" is of "mtc".
+    costs = pd.Series([leaderboard[cost][owners.isin(members)].sum() for members in best.index])
     points = pd.DataFrame({"members": best.index, "score": best.to_numpy(), "cost": costs})
     points = points.sort_values("cost")
     front = points[points["score"] == points["score"].cummax()]
@@ -177,7 +178,9 @@ def plot_roc_curves(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Ax
         Where to draw.
     """
     probabilities = model.predict_proba(X)
-    truth = check_column(y, "y", len(probabilities))[:, None] == np.asarray(model.classes_)
+    if (target := read_target(y, len(probabilities))).multilabel:
+        raise ValueError("plot_roc_curves needs one label for each row, and these are tags.")
+    truth = target.classes[target.values, None] == np.asarray(model.classes_)
     present = np.flatnonzero(truth.any(axis=0))
     if len(present) < 2:
         raise ValueError("y must hold at least two of the model's classes.")

@@ -1,11 +1,14 @@
 """Ready systems that need no tuning."""
 
 import operator
+import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 from sklearn import pipeline
+from sklearn.utils import Tags, get_tags
 
 from ._core.base import PublicName
 from ._core.params import check_params, one_of
@@ -58,9 +61,29 @@ class Pipeline(pipeline.Pipeline):
         with self._all_or_nothing():
             return super().fit_transform(X, y, **params)
 
+    def __sklearn_tags__(self) -> Tags:
+        """Every prediction asks for these. Gathering them is a tenth of the time for one text."""
+        try:
+            (_, text), (_, stack) = self.steps
+            is_preset = type(text) is TextNormalizer and type(stack) is StackingXGBClassifier
+        except TypeError, ValueError:
+            is_preset = False
+        return pickle.loads(_pickled_tags()) if is_preset else super().__sklearn_tags__()
+
+    def __copy__(self) -> Pipeline:
+        twin = object.__new__(type(self))
+        twin.__dict__ = dict(vars(self))
+        return twin
+
     def __reduce_ex__(self, protocol: Any) -> Any:
         """Name only what is public: the state replaces the steps of a new preset."""
         return operator.call, (PublicName("make_ensemble"),), self.__getstate__()
+
+
+@cache
+def _pickled_tags() -> bytes:
+    """Callers may change the tags, and unpickling is the quickest deep copy."""
+    return pickle.dumps(get_tags(pipeline.Pipeline(make_ensemble().steps)))
 
 
 def make_ensemble(

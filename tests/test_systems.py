@@ -1,10 +1,14 @@
 """The presets, the published recipes and the plots."""
 
+import copy
+
 import numpy as np
 import pytest
 from matplotlib import pyplot
 from sklearn.metrics import f1_score, roc_auc_score
 from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 from support import LABELS, NEW, TEXTS, UNTIDY, X, Y, linear_members
 
 import stackensemble as se
@@ -112,6 +116,9 @@ def test_leaderboard_and_combination_plots(ax):
     points = {line.get_label(): line.get_xydata()[0] for line in lines}
     assert points["mtc + nb"][0] == pytest.approx(board.fit_seconds["stack"])
     assert max(score for _, score in points.values()) == search.best_score_
+    views = board.rename(index={"stack": "nb[title]"})
+    lines = plotting.plot_combinations(search, views).lines[1:]
+    assert max(line.get_xdata()[0] for line in lines) == pytest.approx(board.fit_seconds.sum())
     with pytest.raises(ValueError, match=r"lacks \['nb'\]"):
         plotting.plot_combinations(search, board.drop("nb"))
     with pytest.raises(ValueError, match=r"leaderboard\(\) returns"):
@@ -143,3 +150,23 @@ def test_roc_plot(ax):
 def test_an_encoder_preset_takes_any_cv():
     board = se.make_ensemble("balanced", cv=3, bert__epochs=1).fit(X, Y)[-1].leaderboard()
     assert board.rows["bert"] == len(X)
+
+
+def test_roc_curves_refuse_tags():
+    tags = [[label, "any"][: 1 + row % 2] for row, label in enumerate(Y)]
+    with pytest.raises(ValueError, match="these are tags"):
+        plotting.plot_roc_curves(se.NBSVMClassifier().fit(X, tags), X, tags)
+
+
+def test_a_preset_can_be_copied_and_has_the_tags_of_a_plain_pipeline():
+    model = se.make_ensemble()
+    assert copy.copy(model).steps is model.steps
+    get_tags(model).classifier_tags.multi_label = False
+    assert get_tags(model) == get_tags(Pipeline(model.steps))
+    assert get_tags(model[:1]).transformer_tags == get_tags(model[0]).transformer_tags
+    assert get_tags(model.set_params(stack=se.NBSVMClassifier())).transformer_tags is None
+
+
+def test_the_name_of_a_column_is_not_taken_for_its_values():
+    with pytest.raises(ValueError, match="Pass the column, and not its name"):
+        se.make_ensemble().fit(X, Y, stack__groups="author")

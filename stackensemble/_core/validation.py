@@ -188,6 +188,8 @@ def row_chunks(X: Any, size: int) -> Iterator[Any]:
 
 def check_column(values: Any, name: str, length: int) -> np.ndarray:
     """Return one value a row, none missing, as an array of their natural type."""
+    if isinstance(values, str):
+        raise ValueError(f"{name} is the string {values!r:.50}. Pass the column, and not its name.")
     column = np.asarray(values, dtype=None if hasattr(values, "shape") else object)
     if column.ndim == 2 and column.shape[1] == 1:
         column = column[:, 0]
