@@ -6,7 +6,7 @@ from contextlib import nullcontext
 import numpy as np
 import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin
-from support import LABELS, NEW, TEXTS, Topics, linear_members
+from support import LABELS, NEW, TEXTS, Topics, linear_members, small_embedder
 
 import stackensemble as se
 from stackensemble import StackingXGBClassifier as Stack
@@ -195,3 +195,15 @@ def test_a_hopeless_member_is_dropped_after_one_fold(spy):
 def test_in_sample_scores_never_count_as_held_out(encoder):
     model = se.make_ensemble("balanced", encoder=encoder, time_limit=60).fit(TEXTS[:9], range(9))
     assert model[-1].leaderboard().scored_on["stack"] == "no rows"
+
+
+def test_a_hurried_bilstm_learns_its_vectors_from_every_class(monkeypatch, spy):
+    monkeypatch.setattr("stackensemble.members.bilstm._WORDS_A_SECOND", 0)
+    texts, labels = ["good film"] * 40 + ["bad film"] * 40, [1] * 40 + [0] * 40
+    texts = [f"{text} {row}" for row, text in enumerate(texts)]
+    calls, member = (
+        spy(se.FastTextEmbedder, "_fit"),
+        se.BiLSTMClassifier(small_embedder(), epochs=1),
+    )
+    Stack([("lstm", member)], cv=0.25, time_limit=1000).fit(texts, labels)
+    assert {text.split()[0] for text in calls[-1][1]} == {"good", "bad"}
