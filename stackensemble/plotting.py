@@ -95,6 +95,7 @@ def plot_combinations(
         raise ValueError(f"'leaderboard' lacks {absent}. Use that of a stack with all the members.")
     best = pd.Series(results["mean_test_score"]).groupby(pd.Series(names)).max()
     owners = leaderboard.index.str.replace(r"\[.*\]$", "", regex=True)  # "mtc[title]" is of "mtc".
+    owners = leaderboard.index.where(leaderboard.index.isin(set().union(*names)), owners)
     costs = pd.Series([leaderboard[cost][owners.isin(members)].sum() for members in best.index])
     points = pd.DataFrame({"members": best.index, "score": best.to_numpy(), "cost": costs})
     points = points.sort_values("cost")

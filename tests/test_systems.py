@@ -170,3 +170,11 @@ def test_a_preset_can_be_copied_and_has_the_tags_of_a_plain_pipeline():
 def test_the_name_of_a_column_is_not_taken_for_its_values():
     with pytest.raises(ValueError, match="Pass the column, and not its name"):
         se.make_ensemble().fit(X, Y, stack__groups="author")
+
+
+def test_brackets_in_the_name_of_a_member_do_not_hide_its_cost():
+    stack = se.StackingXGBClassifier([("nb[a]", se.NBSVMClassifier())], n_estimators=0).fit(X, Y)
+    search = GridSearchCV(stack, {"estimators": [stack.estimators]}, cv=2).fit(X, Y)
+    board = stack.leaderboard()
+    point = plotting.plot_combinations(search, board).lines[1]
+    assert point.get_xdata()[0] == board.fit_seconds["nb[a]"]
