@@ -140,7 +140,7 @@ def test_rare_tags_that_cannot_be_learnt_are_not_taken_for_common_ones():
     rows, tags = generator.random((600, 2)), generator.random((600, 8)) < 0.02
     model = se.StackingXGBClassifier([("lr", OneVsRestClassifier(LogisticRegression()))])
     shares = se.inspection.class_shares(model.fit(rows[:300], tags[:300]), rows[300:]).share
-    assert shares.mean() == pytest.approx(0.02, abs=0.02)
+    assert shares.mean() == pytest.approx(tags[300:].mean(), abs=0.01)
 
 
 @pytest.mark.parametrize("is_weightless", [False, True])

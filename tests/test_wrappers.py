@@ -129,7 +129,7 @@ def test_a_frozen_teacher_is_judged_only_on_rows_that_it_has_not_seen():
     teacher = FrozenEstimator(se.NBSVMClassifier().fit(texts[:110], labels[:110]))
     model = se.DistilledClassifier(teacher, se.NBSVMClassifier(), scoring="accuracy")
     found = model.fit(texts, labels, X_unlabeled=X).scores_["teacher"]
-    assert found == pytest.approx(teacher.score(texts[110:], labels[110:]), abs=0.02)
+    assert found == pytest.approx(teacher.score(texts[110:], labels[110:]))
 
 
 def test_a_member_that_is_taken_out_of_a_stack_knows_its_rows():
