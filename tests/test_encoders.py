@@ -87,8 +87,22 @@ def test_each_kind_embeds_as_transformers_does_and_can_be_tuned(kind, encoder, t
 
 
 @pytest.mark.parametrize("kind", ["deberta-v2", "mobilebert", "modernbert"])
-def test_other_masked_language_model_heads(kind, encoder, tmp_path):
+def test_other_masked_language_model_heads(kind, encoder, tmp_path, monkeypatch):
+    def as_a_gpu(model, device):
+        """Once a network is there, an error inside it cannot be caught."""
+        forward = model.forward
+
+        def unforgiving(**inputs):
+            try:
+                return forward(**inputs)
+            except Exception as error:
+                pytest.fail(f"The GPU is lost: {error}")
+
+        model.forward = unforgiving
+        return model
+
     save(kind, encoder, tmp_path / "old", transformers.AutoModelForMaskedLM)
+    monkeypatch.setattr(transformers.PreTrainedModel, "to", as_a_gpu)
     texts, settings = (
         [text[:40] for text in TEXTS],
         {"learning_rate": 1e-2, "validation_fraction": 0.1},

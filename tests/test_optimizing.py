@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from onnx.reference import ReferenceEvaluator
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.exceptions import NotFittedError
@@ -163,6 +164,19 @@ def test_architectures(kind, tmp_path):
     (small, exact), expected = forms_of(model), model.transform(PROBES)
     np.testing.assert_allclose(exact.transform(PROBES), expected, atol=1e-4)
     assert 0 < noise(small.transform(PROBES), expected) < 0.01
+
+
+def test_8_bits_give_the_same_sums_with_and_without_vnni():
+    """ONNX's reference adds in 32 bits, as VNNI does. AVX2 adds pairs in 16, which can overflow."""
+    layer = torch.nn.Linear(32, 8).requires_grad_(False)
+    layer.weight.uniform_(0.8, 1, generator=torch.Generator().manual_seed(0))
+    row = np.linspace(0.8, 1, 32, dtype=np.float32).reshape(1, 1, 32)
+    graph = graphs.export(layer, lambda n: {"input": torch.ones(1, n, 32)}, [2], "linear")
+    graph = graphs.in_8_bits(graph)
+    (with_vnni,) = ReferenceEvaluator(graph.onnx).run(None, {"input": row})
+    (here,) = graph.run(lambda own: {"input": own}, [row])
+    np.testing.assert_allclose(here, with_vnni, rtol=1e-5)
+    np.testing.assert_allclose(here, layer(torch.from_numpy(row)), rtol=0.02)
 
 
 def test_a_models_own_pooling_is_kept_and_8_bits_are_refused_if_they_ruin_it(encoder, tmp_path):
