@@ -208,10 +208,29 @@ def test_beyond_its_range_a_column_does_no_harm(column):
 
 
 def test_a_table_that_is_sorted_by_price_still_learns_the_price():
-    prices = np.random.default_rng(0).permutation(N + 200)
+    prices = np.random.default_rng(0).choice(2_000, N + 200, replace=False)
     texts, train, new = Topics(2, 0).words(N), np.sort(prices[:N]), prices[N:]
-    model = fitted(texts, train, train > 300)
-    assert model.score(pd.DataFrame({"text": "new", "c": new}), new > 300) > 0.97
+    model = fitted(texts, train, train > 750)
+    assert model.score(pd.DataFrame({"text": "new", "c": new}), new > 750) > 0.97
+
+
+@pytest.mark.parametrize("order", [np.asarray, np.sort], ids=["shuffled", "in order"])
+@pytest.mark.parametrize(("n_rows", "n_train"), [(40, 30), (N, N * 4 // 5), (N, N // 2)])
+def test_row_numbers_leak_nothing_into_a_random_split(n_rows, n_train, order):
+    texts, labels = np.array(Topics(2, 0).words(n_rows)), np.arange(n_rows) >= n_rows / 2
+    train, test = np.split(np.random.default_rng(0).permutation(n_rows), [n_train])
+    train, new = order(train), pd.DataFrame({"text": texts[test], "c": test})
+    with pytest.warns(UserWarning, match="'c' looks like an id"):
+        model = fitted(texts[train], train, labels[train])
+    np.testing.assert_array_equal(model.predict_proba(new), model.predict_proba(new.assign(c=0)))
+
+
+@pytest.mark.parametrize("n_rows", [10, 30, 60, 200])
+def test_measurements_that_seldom_repeat_by_chance_are_kept(n_rows):
+    generator = np.random.default_rng(0)
+    spans = np.geomspace(2, 20 * n_rows, 200).astype(int)
+    table = pd.DataFrame({n: generator.integers(span, size=n_rows) for n, span in enumerate(spans)})
+    assert {view.name for view in fit_side_columns(table, list(table))} == set(table)
 
 
 @pytest.mark.parametrize(

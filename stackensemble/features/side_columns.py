@@ -33,7 +33,7 @@ _ROWS_TO_WARN = 100
 _MOST_STEPS = 0.85
 #: This share of ids differ. If shuffled, they also fill at least this share of their range.
 _DISTINCT_IDS, _DENSITY_OF_IDS = 0.9, 1 / 3
-_FEWEST_ROWS_OF_AN_ID = 10
+_FEWEST_IDS = 10
 #: So many repeats must be expected by chance, for their number to tell anything.
 _FEWEST_REPEATS = 10
 #: Up to this many ids and dates can each be left out without the others.
@@ -100,16 +100,13 @@ class SideColumn(Record, tag="side column"):
             return column
         rises = np.diff(known)[np.diff(known) != 0] > 0
         runs_one_way = max(rises.mean(), 1 - rises.mean()) >= _MOST_STEPS
-        may_be_id = _may_be_ids(distinct, len(known))
-        # Shuffled ids still fill their range.
-        is_dense = may_be_id and _DISTINCT_IDS * len(known) >= _DENSITY_OF_IDS * np.ptp(distinct)
-        if not (self.kind == "time" or may_be_id or runs_one_way):
+        if not (self.kind == "time" or runs_one_way or _may_be_ids(distinct, len(known))):
             return column
         return replace(
             column,
             bounds=(float(distinct[0]), float(distinct[-1])),
             knows_missing=bool(is_missing.mean() >= _LEAST_SHARE_MISSING),
-            is_serial=bool(runs_one_way or is_dense),
+            is_serial=bool(runs_one_way or _are_dense_ids(distinct, len(known))),
         )
 
     def encode(self, values: np.ndarray, is_missing: np.ndarray) -> np.ndarray:
@@ -247,14 +244,28 @@ def _naming(name: Any) -> Iterator[None]:
         raise ValueError(f"The column {name!r} cannot be read: {error}") from error
 
 
-def _may_be_ids(distinct: np.ndarray, n_rows: int) -> bool:
-    """Ids are whole and seldom repeat. Amounts repeat often, or about as often as by chance.
+def _repeats(distinct: np.ndarray, n_rows: int) -> tuple[int, float]:
+    """How many rows repeat a whole number, and about how many would if they were drawn at random.
 
     `distinct`, of shape (n_distinct,), is a column's sorted values.
     """
-    repeats, by_chance = n_rows - len(distinct), n_rows**2 / (2 * np.ptp(distinct))
+    return n_rows - len(distinct), n_rows**2 / (2 * np.ptp(distinct))
+
+
+def _may_be_ids(distinct: np.ndarray, n_rows: int) -> bool:
+    """Ids are whole and seldom repeat. Amounts repeat often, or about as often as by chance.
+
+    `distinct` is as for `_repeats`.
+    """
+    repeats, by_chance = _repeats(distinct, n_rows)
     is_random = by_chance >= _FEWEST_REPEATS and by_chance / 2 < repeats < 2 * by_chance
     return not ((distinct % 1).any() or len(distinct) < _DISTINCT_IDS * n_rows or is_random)
+
+
+def _are_dense_ids(distinct: np.ndarray, n_rows: int) -> bool:
+    """Shuffled or split ids still fill their range. `distinct` is as for `_repeats`."""
+    is_dense = _DISTINCT_IDS * n_rows >= _DENSITY_OF_IDS * np.ptp(distinct)
+    return is_dense and _may_be_ids(distinct, n_rows)
 
 
 def _only_counts_rows(column: pd.Series, numbers: np.ndarray) -> bool:
@@ -263,9 +274,11 @@ def _only_counts_rows(column: pd.Series, numbers: np.ndarray) -> bool:
     `numbers`, of shape (n_known,), is the cells that are not missing.
     """
     is_meant_as_float = column.dtype.kind == "f" and len(numbers) == len(column)
+    if is_meant_as_float or len(distinct := np.unique(numbers)) < _FEWEST_IDS:
+        return False
     steps = np.diff(numbers)
-    counts_on = (
-        len(numbers) >= _FEWEST_ROWS_OF_AN_ID
-        and max(np.mean(steps == 1), np.mean(steps == -1)) >= _MOST_STEPS
-    )
-    return bool(counts_on) and not is_meant_as_float
+    if max(np.mean(steps == 1), np.mean(steps == -1)) >= _MOST_STEPS:
+        return True
+    # The rows may be shuffled or split. A measurement that is so dense would repeat far more often.
+    repeats, by_chance = _repeats(distinct, len(numbers))
+    return _are_dense_ids(distinct, len(numbers)) and by_chance >= _FEWEST_REPEATS * max(repeats, 1)
